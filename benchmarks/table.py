@@ -1,0 +1,20 @@
+"""Printing results as Markdown, row by row as they are measured."""
+
+
+def table(*columns):
+    """Print a table's head, and give the function that prints a row."""
+
+    def row(*cells):
+        print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+    print()
+    row(*columns)
+    row(*["---"] * len(columns))
+    return row
+
+
+def against(value, target, at_least=True, unit="×"):
+    """A ratio beside its target."""
+    met = value >= target if at_least else value <= target
+    figure = f"{value:,.{0 if value >= 20 else 2}f}{unit}"
+    return f"{figure} ({'≥' if at_least else '≤'} {target}{'' if met else ', MISSED'})"

@@ -1,0 +1,49 @@
+"""Simulate and serve bandit experiments from one file.
+
+Names are imported when first used, so that the command line starts without loading the compiler.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from manyarms.algorithms import *  # noqa: F403
+    from manyarms.api.simulate import Simulation as Simulation
+    from manyarms.api.simulate import simulate as simulate
+    from manyarms.bandit.bandit import Bandit as Bandit
+    from manyarms.bandit.bandit import Decision as Decision
+    from manyarms.core.errors import InputError as InputError
+    from manyarms.core.jit import component as component
+    from manyarms.core.policy import Algorithm as Algorithm
+    from manyarms.core.policy import Policy as Policy
+    from manyarms.worlds.custom import World as World
+
+_HOMES = {
+    "Algorithm": "core.policy",
+    "Bandit": "bandit.bandit",
+    "Decision": "bandit.bandit",
+    "InputError": "core.errors",
+    "Policy": "core.policy",
+    "Simulation": "api.simulate",
+    "World": "worlds.custom",
+    "component": "core.jit",
+    "simulate": "api.simulate",
+}
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return importlib.import_module("importlib.metadata").version(__name__)
+        if name == "__all__":
+            return __dir__()
+        if name not in _HOMES and not (name[:1].isupper() and name in __dir__()):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(
+            importlib.import_module(f"{__name__}.{_HOMES.get(name, 'algorithms')}"), name
+        )
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted([*_HOMES, *importlib.import_module(f"{__name__}.algorithms").__all__])

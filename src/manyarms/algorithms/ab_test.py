@@ -1,0 +1,98 @@
+"""An A/B test that commits to its winner."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from manyarms.algorithms.common import Learning
+from manyarms.core.arrays import Arms, Cell, Floats, cell
+from manyarms.core.jit import component
+from manyarms.core.policy import Policy
+from manyarms.core.random import below
+from manyarms.core.sampling import share_among_best
+from manyarms.core.settings import Count
+from manyarms.models.means import Means, new_means
+from manyarms.models.ranking import UNTRIED, Ranking, new_ranking
+
+
+class ABTest(Learning):
+    """Split evenly until `commit_after` trials are learned, then show the best mean for good.
+
+    An arm added after that gets the traffic until it has had an arm's share of the test.
+
+    >>> import manyarms as ma
+    >>> bandit = ma.Bandit(["a", "b"], ma.ABTest(commit_after=2))
+    >>> bandit.update_many(["a", "b", "b", "b"], [0.1, 0.2, 0.0, 0.0])
+    >>> bandit.probabilities()
+    {'a': 0.0, 'b': 1.0}
+    """
+
+    id = "ab-test"
+    fixed_split = True
+
+    commit_after: Count = Field(10_000, description="Trials in the test, over all arms.")
+
+    @property
+    def learns_early(self) -> bool:
+        # A commitment is final, so it rests on closed trials only.
+        return False
+
+    def start(self, arms: int) -> Policy:
+        return SplitThenCommit(
+            means=new_means(arms, self.half_life),
+            tested=np.zeros(arms),
+            results=np.full(arms, UNTRIED),
+            all_tested=cell(),
+            committed=cell(),
+            enlisted=np.zeros(arms),
+            ranking=new_ranking(arms),
+            commit_after=float(self.commit_after),
+        )
+
+
+@component
+class SplitThenCommit(NamedTuple):
+    means: Means
+    tested: Floats
+    results: Floats  # Each arm's mean when its test ended.
+    all_tested: Cell
+    committed: Cell
+    enlisted: Floats
+    ranking: Ranking
+    commit_after: float
+
+    def weigh(self, context: Floats, eligible: Arms, out: Floats) -> None:
+        self.ranking.score(eligible, out)
+        share_among_best(out)
+
+    def draw(self, context: Floats, eligible: Arms, scratch: Floats, key: int) -> int:
+        if not self.committed[0]:
+            return int(eligible[below(key, len(eligible))])
+        return self.ranking.pick_best(eligible, scratch, key)
+
+    def learn(self, context: Floats, arm: int, reward: float, probability: float, weight: float) -> None:
+        if self.results[arm] == UNTRIED:
+            self.means.learn(arm, reward, weight)
+            self.tested[arm] += weight
+            self.all_tested[0] += weight
+
+    def settle(self) -> None:
+        first, end = self.means.settle()
+        if self.all_tested[0] < self.commit_after or first >= end:
+            return
+        for arm in range(len(self.results)):
+            finished = not self.committed[0] or self.tested[arm] * len(self.results) >= self.commit_after
+            if self.results[arm] == UNTRIED and finished:
+                tried = self.means.tried(arm)
+                self.results[arm] = self.means.mean(arm) / self.means.scale[0] if tried else -math.inf
+            self.ranking.set(arm, self.results[arm])
+        self.ranking.settle()
+        self.committed[0] = 1.0
+
+    def enlist(self, active: Arms) -> None:
+        for arm in active:
+            if not self.enlisted[arm]:
+                self.enlisted[arm], self.results[arm] = 1.0, UNTRIED
+        self.means.change_all()

@@ -1,0 +1,92 @@
+"""KL-UCB."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarms.algorithms.optimism import Bound, UpperConfidence
+from manyarms.core.arrays import Arms, Derived, Floats
+from manyarms.core.jit import component, outlined
+from manyarms.models.ranking import UNTRIED
+
+
+class KLUCB(UpperConfidence):
+    """Show the highest rate q with n · KL(mean, q) ≤ ln t (Garivier and Cappé 2011).
+
+    >>> import manyarms as ma
+    >>> bandit = ma.Bandit(["a", "b"], ma.KLUCB())
+    >>> bandit.update_many(["a", "b"], [0, 1])
+    >>> bandit.choose()
+    'b'
+    """
+
+    id = "kl-ucb"
+
+    def new_bound(self, arms: int) -> Bound:
+        return DivergenceBound(*(np.zeros(arms) for _ in DivergenceBound._fields))
+
+
+@component
+class DivergenceBound(NamedTuple):
+    trials: Derived
+    means: Derived
+    entropies: Derived
+    latest: Derived  # The bound as last solved: a good guess at who leads, and where to start solving.
+
+    def note(self, arm: int, trials: float, mean: float, variance: float) -> None:
+        self.trials[arm], self.means[arm] = trials, mean
+        inside = 0.0 < mean < 1.0
+        self.entropies[arm] = -mean * math.log(mean) - (1.0 - mean) * math.log(1.0 - mean) if inside else 0.0
+
+    def score(self, eligible: Arms, log_trials: float, out: Floats) -> None:
+        # Solving is slow, but whether an arm's bound reaches a given level is a few multiplications.
+        favourite = eligible[0]
+        for arm in eligible:
+            favourite = arm if self.latest[arm] > self.latest[favourite] else favourite
+        best = self.solve(favourite, log_trials)
+        level, log_level, log_rest = _level_under(best)
+        for place in range(len(eligible)):
+            arm = eligible[place]
+            mean = self.means[arm]
+            divergence = -self.entropies[arm] - mean * log_level - (1.0 - mean) * log_rest
+            out[place] = 0.0
+            if mean >= level or self.trials[arm] * divergence <= log_trials:
+                out[place] = self.latest[arm] if arm == favourite else self.solve(arm, log_trials)
+                if out[place] > best:
+                    best = out[place]
+                    level, log_level, log_rest = _level_under(best)
+
+    def solve(self, arm: int, log_trials: float) -> float:
+        bound = UNTRIED
+        if self.trials[arm] > 0.0:
+            budget = log_trials / self.trials[arm]
+            bound = _highest_rate(self.means[arm], self.entropies[arm], budget, self.latest[arm])
+        self.latest[arm] = bound
+        return bound
+
+
+@outlined
+def _level_under(bound: float) -> tuple[float, float, float]:
+    level = min(max(bound, 1e-300), 1.0) * (1.0 - 1e-9)
+    return level, math.log(level), math.log(1.0 - level)
+
+
+@outlined
+def _highest_rate(mean: float, entropy: float, budget: float, guess: float) -> float:
+    """Solve KL(mean, q) = budget for q ≥ mean.
+
+    This is Newton's method in s = −ln(1 − q), where the divergence is convex and q cannot pass 1.
+    """
+    if mean >= 1.0 or budget <= 0.0:
+        return mean
+    rate = guess if mean + 0.1 * budget < guess < 1.0 else mean + (1.0 - mean) * min(math.sqrt(budget), 0.5)
+    s = -math.log(1.0 - rate)
+    for _ in range(50):
+        excess = (1.0 - mean) * s - mean * math.log(rate) - entropy - budget
+        s -= excess * rate / (rate - mean)
+        previous, rate = rate, 1.0 - math.exp(-s)
+        # The next step would be about the square of this one.
+        if abs(rate - previous) <= 1e-7 * (rate - mean):
+            break
+    return rate

@@ -1,0 +1,79 @@
+"""Softmax, or Boltzmann exploration."""
+
+import math
+from typing import NamedTuple
+
+from pydantic import Field
+
+from manyarms.algorithms.common import MeanBased, annealed
+from manyarms.core.arrays import Arms, Floats
+from manyarms.core.jit import component
+from manyarms.core.policy import Policy
+from manyarms.core.random import branch, uniform
+from manyarms.core.sampling import normalise
+from manyarms.core.settings import Positive
+from manyarms.models.estimates import Estimates, new_estimates
+
+
+class Softmax(MeanBased):
+    """Show each arm in proportion to exp(mean / temperature). An untried arm counts as the best.
+
+    >>> import manyarms as ma
+    >>> bandit = ma.Bandit(["a", "b"], ma.Softmax(temperature=1))
+    >>> bandit.update_many(["a", "b"], [10000, 9999])
+    >>> round(bandit.probabilities()["a"], 3)
+    0.731
+    """
+
+    id = "softmax"
+
+    temperature: Positive | None = Field(
+        None, description="In the reward's own units: a tenth of the range seen, or all of it when annealed."
+    )
+    anneal: bool = Field(False, description="Divide the temperature by ln(e + trials).")
+
+    def start(self, arms: int) -> Policy:
+        return Boltzmann(new_estimates(self.new_means(arms)), self.temperature or 0.0, self.anneal)
+
+
+@component
+class Boltzmann(NamedTuple):
+    model: Estimates
+    temperature: float  # 0 for the default.
+    anneal: bool
+
+    def weigh(self, context: Floats, eligible: Arms, out: Floats) -> None:
+        best, coldness = self.model.ranking.best_tried(eligible), self.coldness()
+        for place in range(len(eligible)):
+            out[place] = math.exp(-self.shortfall(eligible[place], best) * coldness)
+        normalise(out)
+
+    def draw(self, context: Floats, eligible: Arms, scratch: Floats, key: int) -> int:
+        # Propose any arm, and accept it with chance exp(−x): no other arm's weight is needed.
+        best, coldness = self.model.ranking.best_tried(eligible), self.coldness()
+        while True:
+            position = uniform(key) * len(eligible)
+            arm, chance = eligible[int(position)], position - int(position)
+            x = self.shortfall(arm, best) * coldness
+            if chance < 1.0 - x or (chance * (1.0 + x * (1.0 + 0.5 * x)) < 1.0 and chance < math.exp(-x)):
+                return int(arm)
+            key = branch(key, 0)
+
+    def shortfall(self, arm: int, best: float) -> float:
+        return float(max(best - self.model.ranking.values[arm], 0.0))
+
+    def coldness(self) -> float:
+        """One over the temperature, in the model's units."""
+        means = self.model.means
+        temperature = self.temperature * means.scale[0]
+        if self.temperature == 0.0:
+            temperature = means.bounds()[1] * (1.0 if self.anneal else 0.1)
+        if self.anneal:
+            temperature = annealed(temperature, means.all_trials[0])
+        return float(1.0 / max(temperature, 1e-300))
+
+    def learn(self, context: Floats, arm: int, reward: float, probability: float, weight: float) -> None:
+        self.model.means.learn(arm, reward, weight)
+
+    def settle(self) -> None:
+        self.model.settle()

@@ -1,0 +1,26 @@
+"""Textbook Thompson sampling."""
+
+from manyarms.algorithms.common import Learning
+from manyarms.algorithms.posterior_sampling import PosteriorSampling
+from manyarms.core.policy import Policy
+from manyarms.models.beta import new_beta_beliefs
+from manyarms.models.chance_of_best import new_quadrature
+from manyarms.models.means import new_means
+
+
+class Thompson(Learning):
+    """Show each arm with the chance that it is best (Thompson 1933), from a Beta(1, 1) prior.
+
+    Rewards other than 0 and 1 are mapped to the range seen, and their variance sets the posterior's width.
+
+    >>> import manyarms as ma
+    >>> bandit = ma.Bandit(["a", "b"], ma.Thompson())
+    >>> bandit.update("a", 1)
+    >>> round(bandit.probabilities()["a"], 3)
+    0.667
+    """
+
+    id = "thompson"
+
+    def start(self, arms: int) -> Policy:
+        return PosteriorSampling(new_beta_beliefs(new_means(arms, self.half_life)), new_quadrature(arms))

@@ -1,0 +1,43 @@
+"""UCB1."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarms.algorithms.optimism import Bound, UpperConfidence
+from manyarms.core.arrays import Arms, Derived, Floats
+from manyarms.core.jit import component
+from manyarms.models.ranking import UNTRIED
+
+
+class UCB1(UpperConfidence):
+    """Show the highest mean + sqrt(2 ln t / n) (Auer, Cesa-Bianchi and Fischer 2002).
+
+    >>> import manyarms as ma
+    >>> bandit = ma.Bandit(["a", "b"], ma.UCB1())
+    >>> bandit.update("a", 1)
+    >>> bandit.choose()
+    'b'
+    """
+
+    id = "ucb1"
+
+    def new_bound(self, arms: int) -> Bound:
+        return HoeffdingBound(np.zeros(arms), np.zeros(arms))
+
+
+@component
+class HoeffdingBound(NamedTuple):
+    means: Derived
+    widths: Derived
+
+    def note(self, arm: int, trials: float, mean: float, variance: float) -> None:
+        self.means[arm] = mean if trials else UNTRIED
+        self.widths[arm] = math.sqrt(2.0 / trials) if trials else 0.0
+
+    def score(self, eligible: Arms, log_trials: float, out: Floats) -> None:
+        growth = math.sqrt(log_trials)
+        for place in range(len(eligible)):
+            arm = eligible[place]
+            out[place] = self.means[arm] + growth * self.widths[arm]

@@ -1,0 +1,1 @@
+"""The functions that programs call, each tying a job to its report."""

@@ -1,0 +1,98 @@
+"""`simulate`: how each algorithm would do on an experiment."""
+
+import numbers
+import sys
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from manyarms.api.progress import watching
+from manyarms.bandit.checks import check_seed
+from manyarms.core.errors import InputError, brief
+from manyarms.core.files import PathLike, replacing
+from manyarms.simulation.archive import write_arrays
+from manyarms.simulation.results import ExperimentResult, simulate_all, with_baselines
+from manyarms.simulation.runner import MOST_JOBS, available_cores
+from manyarms.simulation.scenario import prepare
+from manyarms.spec.experiment import read_experiments
+
+
+class Simulation:
+    """The results of `simulate`. In a notebook it shows as a summary."""
+
+    def __init__(self, experiments: list[ExperimentResult], threads: int, progress: bool) -> None:
+        self.experiments = experiments
+        self._threads, self._progress = threads, progress
+
+    def to_dict(self) -> dict[str, Any]:
+        """Each setting's reward, regret and arm shares, in the file's order."""
+        return {"experiments": [experiment.to_dict() for experiment in self.experiments]}
+
+    @cached_property
+    def compared(self) -> list[ExperimentResult]:
+        """The results beside an even split and an A/B test, which are simulated when first asked for."""
+        with watching("Simulating the baselines", self._progress) as watcher:
+            return [with_baselines(experiment, self._threads, watcher) for experiment in self.experiments]
+
+    def report(self, path: PathLike) -> Path:
+        """Write the report, one HTML file that works offline."""
+        page = self._page()
+        with replacing(path) as file:
+            file.write(page)
+        return Path(path)
+
+    def save(self, folder: PathLike) -> Path:
+        """Write `report.html` and `results.npz` into a folder, both or neither. Give the report's path."""
+        page, report = self._page(), Path(folder, "report.html")
+        with replacing(Path(folder, "results.npz")) as arrays, replacing(report) as file:
+            write_arrays(self.experiments, arrays)
+            arrays.flush()
+            file.write(page)
+        return report
+
+    def _page(self) -> bytes:
+        from manyarms.report.simulation import render_report
+
+        return render_report(self.compared).encode()
+
+    def _repr_html_(self) -> str:
+        from manyarms.report.simulation import render_summary
+
+        return render_summary(self.compared)
+
+    def __repr__(self) -> str:
+        lines = [
+            f"{experiment.scenario.experiment.id}: {outcome.label}: "
+            f"reward {outcome.reward.mean:.6g}, regret {outcome.regret.mean:.6g}"
+            for experiment in self.experiments
+            for outcome in experiment.outcomes
+        ]
+        return "\n".join(lines)
+
+
+def simulate(
+    experiments: PathLike | Mapping[str, Any],
+    jobs: int | None = None,
+    *,
+    seed: int | None = None,
+    progress: bool | None = None,
+) -> Simulation:
+    """Simulate an experiment file, or a mapping of the same shape.
+
+    `jobs` is the number of threads, one per core by default; the results do not depend on it. `seed`
+    takes the place of the file's. `progress` shows a bar, by default on a terminal and in a notebook.
+
+    >>> experiment = {"id": "demo", "arms": [{"name": "a", "p": 0.1}, {"name": "b", "p": 0.5}]}
+    >>> result = simulate({"experiments": [experiment]}, seed=1).to_dict()["experiments"][0]["results"][0]
+    >>> result["algorithm"], result["shares"]["b"] > 0.99
+    ('auto', True)
+    """
+    if jobs is not None and (not isinstance(jobs, numbers.Integral) or not 1 <= jobs <= MOST_JOBS):
+        raise InputError(f"jobs should be a whole number from 1 to {MOST_JOBS}, not {brief(jobs)}")
+    scenarios = prepare(*read_experiments(experiments), check_seed(seed))
+    threads = int(jobs or available_cores())
+    if progress is None:
+        progress = sys.stderr.isatty() or "ipykernel" in sys.modules
+    with watching("Simulating", progress) as watcher:
+        return Simulation(simulate_all(scenarios, threads, watcher), threads, progress)

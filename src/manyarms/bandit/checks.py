@@ -1,0 +1,69 @@
+"""Checks on the numbers that programs hand in. Compiled code checks nothing, so it all happens here."""
+
+import decimal
+import numbers
+from collections.abc import Sized
+from typing import Any
+
+import numpy as np
+
+from manyarms.bandit.roster import as_list
+from manyarms.core.arrays import Floats
+from manyarms.core.errors import InputError, brief
+
+MOST_ROWS = 100_000_000
+
+
+def check_seed(seed: Any) -> int | None:
+    if seed is not None and (not isinstance(seed, numbers.Integral) or seed < 0):
+        raise InputError(f"seed should be a whole number of 0 or more, not {brief(seed)}")
+    return None if seed is None else int(seed)
+
+
+def check_count(contexts: Any) -> int:
+    """The number of contexts, which may be given as just that."""
+    listed = isinstance(contexts, Sized) and not isinstance(contexts, str | dict)
+    count = len(contexts) if listed else contexts
+    if not isinstance(count, numbers.Integral) or not 0 <= int(count) <= MOST_ROWS:
+        raise InputError(
+            f"contexts should be a list, a table or a count up to {MOST_ROWS:,}, not {brief(contexts)}"
+        )
+    return int(count)
+
+
+def check_rewards(rewards: Any, count: int) -> Floats:
+    values = _numbers(rewards, count, "reward")
+    _require(np.isfinite(values), values, "a reward should be a finite number")
+    return values
+
+
+def check_probabilities(probabilities: Any, count: int) -> Floats:
+    """The probabilities, or NaN for each if there are none."""
+    if probabilities is None:
+        return np.full(count, np.nan)
+    values = _numbers(probabilities, count, "probability")
+    _require((values > 0.0) & (values <= 1.0), values, "a probability should be above 0 and at most 1")
+    return values
+
+
+def _numbers(given: Any, count: int, name: str) -> Floats:
+    values = np.asarray(given) if hasattr(given, "__array__") else None
+    if values is None or values.dtype.kind not in "biuf" or values.ndim != 1:
+        listed = as_list(given, f"each {name}")
+        for kind in set(map(type, listed)):
+            if not issubclass(kind, numbers.Real | decimal.Decimal | np.bool_):
+                wrong = next(value for value in listed if type(value) is kind)
+                raise InputError(f"a {name} should be a number, not {brief(wrong)}")
+        values = np.array(listed, dtype=object)
+    if len(values) != count:
+        raise InputError(f"there should be one {name} for each of the {count} arms, not {len(values)}")
+    try:
+        return np.array(values, dtype=np.float64)
+    except OverflowError:
+        raise InputError(f"a {name} is too large to be held as a number") from None
+
+
+def _require(good: Any, values: Floats, rule: str) -> None:
+    if not good.all():
+        row = int(np.argmin(good))
+        raise InputError(f"{rule}, not {values[row]}" + (f" (row {row})" if len(values) > 1 else ""))

@@ -1,0 +1,62 @@
+"""An experiment's arms: their names, their numbers, and which are still in play."""
+
+from collections.abc import Iterable, Mapping, Set
+from typing import Any
+
+import numpy as np
+
+from manyarms.core.arrays import Arms, Integers
+from manyarms.core.errors import InputError, brief, suggest
+from manyarms.core.names import Arm, arm_name
+
+MOST_ARMS = 1_000_000
+
+
+class Roster:
+    """Never changed: adding or retiring an arm gives a new roster. A retired arm keeps its number."""
+
+    def __init__(self, arms: Iterable[object], retired: Iterable[Arm] = ()) -> None:
+        if isinstance(arms, str | bytes | Set) or not isinstance(arms, Iterable):
+            raise InputError(f"arms should be a list of names, not {brief(arms)}")
+        self.numbers: dict[Arm, int] = {}
+        for given in arms:
+            name = arm_name(given)
+            if name in self.numbers:
+                raise InputError(f"there is already an arm named {brief(name)}")
+            if len(self.numbers) == MOST_ARMS:
+                raise InputError(f"a bandit has at most {MOST_ARMS:,} arms")
+            self.numbers[name] = len(self.numbers)
+        self.names = list(self.numbers)
+        self.retired = frozenset(retired)
+        self.active = np.array([n for name, n in self.numbers.items() if name not in self.retired], np.uint32)
+        if not len(self.active):
+            raise InputError("a bandit needs at least one arm in play")
+
+    def number(self, arm: Any) -> int:
+        try:
+            return self.numbers[arm]
+        except (KeyError, TypeError):
+            raise InputError(f"unknown arm {brief(arm)}; {suggest(arm, self.names[:1000])}") from None
+
+    def numbers_of(self, arms: Any) -> Integers:
+        listed = as_list(arms, "arms")
+        try:
+            return np.fromiter(map(self.numbers.__getitem__, listed), np.int64, len(listed))
+        except (KeyError, TypeError):
+            return np.array([self.number(arm) for arm in listed])
+
+    def eligible(self, among: Any) -> Arms:
+        """The numbers, in order, of the arms in `among` that are not retired."""
+        names = as_list(among, "among")
+        numbers = {self.number(arm) for arm in names}.difference(
+            map(self.number, self.retired.intersection(names))
+        )
+        if not numbers:
+            raise InputError("among should name at least one arm that is in play")
+        return np.array(sorted(numbers), dtype=np.uint32)
+
+
+def as_list(values: Any, name: str) -> list[Any]:
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        raise InputError(f"{name} should be a list, not {brief(values)}")
+    return list(values.tolist() if hasattr(values, "tolist") else values)

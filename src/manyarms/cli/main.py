@@ -1,0 +1,39 @@
+"""The `manyarms` command."""
+
+import sys
+from collections.abc import Callable
+
+from cyclopts import App, CycloptsError, Parameter
+
+from manyarms.cli.init import init
+from manyarms.cli.schema import schema
+from manyarms.cli.simulate import simulate
+from manyarms.core.errors import InputError
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+app = App(
+    name="manyarms",
+    help="Simulate and serve bandit experiments from one file.",
+    default_parameter=Parameter(negative=()),
+    suppress_keyboard_interrupt=False,
+    result_action="return_value",
+)
+COMMANDS: list[Callable[..., None]] = [
+    init,
+    simulate,
+    schema,
+]
+for position, command in enumerate(COMMANDS):
+    app.command(command, sort_key=position)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, exit_on_error=False, print_error=False)
+    except (InputError, CycloptsError) as error:
+        print(f"manyarms: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)
+    except KeyboardInterrupt:
+        print("manyarms: interrupted", file=sys.stderr)
+        sys.exit(INTERRUPTED)

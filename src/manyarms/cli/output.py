@@ -1,0 +1,12 @@
+"""What the commands print."""
+
+import json
+from typing import Annotated
+
+from cyclopts import Parameter
+
+AsJson = Annotated[bool, Parameter(name="--json", help="Print the result as JSON, and nothing else.")]
+
+
+def print_json(result: object) -> None:
+    print(json.dumps(result, indent=2, allow_nan=False))

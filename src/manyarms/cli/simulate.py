@@ -1,0 +1,71 @@
+"""`manyarms simulate`."""
+
+import sys
+import tempfile
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from manyarms.cli.output import AsJson, print_json
+from manyarms.core.errors import InputError
+
+
+def simulate(
+    file: Path,
+    *,
+    out: Path = Path("out"),
+    jobs: int | None = None,
+    seed: int | None = None,
+    plugins: Annotated[tuple[Path, ...], Parameter(name="--plugin", show_default=False)] = (),
+    as_json: AsJson = False,
+) -> None:
+    """Compare algorithms on a simulated audience, and write a report.
+
+    Parameters
+    ----------
+    file
+        The experiment file.
+    out
+        The folder for report.html and results.npz.
+    jobs
+        The number of threads; one per core by default. The results do not depend on it.
+    seed
+        A seed to use in place of the file's.
+    plugins
+        A Python file that defines your own algorithms or worlds. It is run as a program.
+    """
+    from manyarms.api.simulate import simulate
+    from manyarms.report.simulation import print_summary
+
+    _check_writable(out)
+    for plugin in plugins:
+        if not plugin.is_file():
+            raise InputError(f"cannot read {plugin}: there is no such file")
+        _import(plugin)
+    simulation = simulate(file, jobs, seed=seed, progress=True)
+    report = simulation.save(out)
+    if as_json:
+        print_json(simulation.to_dict())
+    else:
+        print_summary(simulation.compared)
+        print(f"Report: {report.resolve()}")
+
+
+def _import(plugin: Path) -> None:
+    name = f"manyarms_plugin_{plugin.stem}"
+    loader = SourceFileLoader(name, str(plugin))
+    sys.modules[name] = ModuleType(name)
+    sys.modules[name].__file__ = str(plugin)
+    loader.exec_module(sys.modules[name])
+
+
+def _check_writable(folder: Path) -> None:
+    """Fail before a long simulation and not after it, without leaving anything behind."""
+    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+    try:
+        tempfile.TemporaryFile(dir=existing).close()
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}") from None

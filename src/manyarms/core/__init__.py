@@ -1,0 +1,1 @@
+"""Contracts, random numbers, sampling and compilation: what every other layer builds on."""

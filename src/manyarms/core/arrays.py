@@ -1,0 +1,31 @@
+"""The array types that compiled code takes."""
+
+from typing import Annotated, Final
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+# Unsigned, so that compiled indexing skips the check for negative positions.
+Arms = NDArray[np.uint32]
+
+# One number that changes. A tuple's fields cannot be assigned, so it is read and written as `cell[0]`.
+Cell = Floats
+
+# Marks an array that is rebuilt from the learned ones, and so is never saved.
+DERIVED: Final = "derived"
+Derived = Annotated[Floats, DERIVED]
+DerivedIntegers = Annotated[Integers, DERIVED]
+
+# Marks a part that is always written before it is read, and so need not be reset between runs.
+SCRATCH: Final = "scratch"
+
+
+def cell(value: float = 0.0) -> Cell:
+    return np.array([value], dtype=np.float64)
+
+
+def all_arms(count: int) -> Arms:
+    return np.arange(count, dtype=np.uint32)

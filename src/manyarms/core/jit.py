@@ -1,0 +1,171 @@
+"""Compilation. This is the only module that knows about numba.
+
+A *component* is a NamedTuple of arrays, numbers and other components, with ordinary methods. A *kernel* is
+a function of components. `specialise` compiles a kernel for one combination of them, and the same source
+runs uncompiled when a part is plain Python.
+
+The package's own kernels are compiled without reference counting, which is several times faster and means
+that they cannot allocate: scratch space is part of a component.
+"""
+
+import contextlib
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import event
+from numba.core.types.containers import BaseNamedTuple
+from numba.core.typing.templates import infer_getattr, make_overload_method_template
+from numba.extending import overload, register_jitable
+
+from manyarms.core import cache
+
+F = TypeVar("F", bound=Callable[..., Any])
+C = TypeVar("C", bound=type)
+
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": True}
+_INLINED = {**_OPTIONS, "forceinline": True}
+_components: set[type] = set()
+_kernels: dict[object, Callable[..., Any]] = {}
+_lock = threading.Lock()
+_compile_notice: ContextVar[Callable[[], None] | None] = ContextVar("compile_notice", default=None)
+
+
+def component(cls: C) -> C:
+    """Make the methods of a NamedTuple callable from compiled code."""
+    _components.add(cls)
+    for name, member in vars(cls).items():
+        if inspect.isfunction(member) and member.__module__ == cls.__module__:
+            _expose(cls, name, member)
+    return cls
+
+
+def helper(function: F) -> F:
+    """Make a plain function callable from compiled code, and inline it there."""
+    return cast(F, register_jitable(**_INLINED)(function))
+
+
+def outlined(function: F) -> F:
+    """Like `helper`, for a rare or long path that would only bloat its callers."""
+    return cast(F, register_jitable(**_OPTIONS)(function))
+
+
+def if_method(name: str, otherwise: Callable[..., Any]) -> Callable[[F], F]:
+    """Like `helper`, for a function that needs its first argument to have the method `name`.
+
+    Where it has none, `otherwise` is called instead. Compiled code makes that choice once.
+    """
+
+    def decorate(function: F) -> F:
+        @functools.wraps(function)
+        def call(part: object, *arguments: object) -> object:
+            return (function if hasattr(part, name) else otherwise)(part, *arguments)
+
+        def resolve(part: Any, *_: Any) -> Any:
+            return function if hasattr(part.instance_class, name) else otherwise
+
+        overload(call, strict=False, jit_options=_INLINED)(resolve)
+        return cast(F, call)
+
+    return decorate
+
+
+def _integer_type(kind: Any) -> Callable[[Any], int]:
+    def convert(number: Any) -> int:
+        return int(number)
+
+    overload(convert, jit_options=_INLINED)(lambda number: lambda number: kind(number))
+    return convert
+
+
+# Python's own integers when uncompiled, and 64-bit words of a known sign when compiled.
+signed = _integer_type(np.int64)
+unsigned = _integer_type(np.uint64)
+
+
+def is_compiled(*parts: object) -> bool:
+    """Whether these parts hold only numbers, arrays and components."""
+    return _components.issuperset(cls for part in parts for cls in _classes(part))
+
+
+def specialise(kernel: F, *arguments: object, release_gil: bool = False) -> F:
+    """Compile `kernel` for arguments of exactly these types, or return it as it is if one is plain Python.
+
+    The result checks no types and no bounds, which is what makes a call cheap.
+    """
+    if not is_compiled(*arguments):
+        return kernel
+    classes = tuple(cls for argument in arguments for cls in _classes(argument))
+    # numba's types compare classes by identity but print them by name, so the classes are in the key too.
+    key = (kernel, tuple(map(numba.typeof, arguments)), classes, release_gil)
+    with _lock:
+        if key not in _kernels:
+            _kernels[key] = _compile(*key)
+    return cast(F, _kernels[key])
+
+
+@contextlib.contextmanager
+def on_compile(notify: Callable[[], None]) -> Iterator[None]:
+    """Call `notify` whenever a kernel is not in the cache and has to be compiled."""
+    token = _compile_notice.set(notify)
+    try:
+        yield
+    finally:
+        _compile_notice.reset(token)
+
+
+class _CompileListener(event.Listener):  # type: ignore[misc]
+    def on_start(self, _: object) -> None:
+        if notify := _compile_notice.get():
+            notify()
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+def _compile(kernel: Any, kinds: tuple[Any, ...], classes: tuple[type, ...], release_gil: bool) -> Any:
+    # Only our own source is in the cache's digest, so only our own classes may be cached.
+    ours = all(item.__module__.startswith("manyarms.") for item in (kernel, *classes))
+    signature = repr((kernel.__module__, kernel.__name__, kinds, classes, release_gil))
+    settings = repr((numba.__version__, np.__version__, numba.config.BOUNDSCHECK))
+    folder = cache.folder_for(signature + settings) if ours else None
+    options = {"nogil": release_gil, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": not ours}
+    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
+    try:
+        dispatcher = numba.njit(cache=folder is not None, **options)(kernel)
+    finally:
+        numba.config.CACHE_DIR = previous
+    with event.install_listener("numba:compile", _CompileListener()):
+        return dispatcher.compile(kinds)
+
+
+def _classes(part: object) -> Iterator[type]:
+    if isinstance(part, int | float | np.ndarray | np.generic):
+        return
+    yield type(part)
+    if isinstance(part, tuple):
+        for field in part:
+            yield from _classes(field)
+
+
+def _expose(cls: type, name: str, method: Callable[..., Any]) -> None:
+    def resolve(*_: Any) -> Any:
+        return method
+
+    cast(Any, resolve).__signature__ = inspect.signature(method)
+    overload(resolve, strict=False, jit_options=_INLINED)(resolve)
+    # numba finds a tuple's methods by name alone, so each class's are filed under a name of their own.
+    own_name = f"{name} of class {len(_components)}"
+    template: Any = make_overload_method_template(BaseNamedTuple, own_name, resolve, inline="never")
+
+    class OwnMethod(template):  # type: ignore[misc]
+        def _resolve(self, kind: Any, attribute: str) -> Any:
+            matches = attribute == name and kind.instance_class is cls
+            return super()._resolve(kind, own_name) if matches else None
+
+    infer_getattr(OwnMethod)

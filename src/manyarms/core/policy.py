@@ -1,0 +1,77 @@
+"""The contract between an algorithm and everything that runs it."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+from manyarms.core.arrays import Arms, Floats
+from manyarms.core.jit import if_method
+from manyarms.core.settings import Pluggable
+
+
+class Policy(Protocol):
+    """An algorithm's state for one experiment. Arms are numbered from 0; `eligible` lists them in order.
+
+    These methods are optional:
+
+    - `settle()` follows each batch of `learn` calls, before the next decision.
+    - `enlist(active)` names the arms in play, at the start and whenever one arrives or retires.
+    - `draw(context, eligible, scratch, key) -> arm` picks an arm with the chances that `weigh` would give,
+      for callers that want no probability. Such a policy may be given NaN as a trial's probability.
+    - `spread(context, eligible, pending, decisions, out)` is `weigh` for the next `decisions` decisions
+      taken together, with `pending[arm]` trials made but not learned. A deterministic policy needs one, or
+      a served batch all goes to one arm.
+    """
+
+    def weigh(self, context: Floats, eligible: Arms, out: Floats) -> None:
+        """Set `out[i]` to the probability of arm `eligible[i]`, changing nothing that was learned."""
+
+    def learn(self, context: Floats, arm: int, reward: float, probability: float, weight: float) -> None:
+        """Learn from a trial that counts `weight` times."""
+
+
+def _nothing_to_settle(policy: Policy) -> None:
+    pass
+
+
+@if_method("settle", otherwise=_nothing_to_settle)
+def settle(policy: Any) -> None:
+    policy.settle()
+
+
+def _any_arms_will_do(policy: Policy, active: Arms) -> None:
+    pass
+
+
+@if_method("enlist", otherwise=_any_arms_will_do)
+def enlist(policy: Any, active: Arms) -> None:
+    policy.enlist(active)
+    settle(policy)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a policy is told about its experiment before any trial."""
+
+    arms: int
+
+
+class Algorithm(Pluggable):
+    """An algorithm's settings. Subclass it, declare the settings as fields, and write `start`."""
+
+    known: ClassVar[dict[str, type["Algorithm"]]] = {}
+
+    # A fixed design, which a floor and a goal leave as it is.
+    fixed_split: ClassVar[bool] = False
+
+    def start(self, arms: int) -> Policy:
+        """A policy that has learned nothing. Its per-arm arrays have the arm as their first axis."""
+        raise NotImplementedError(f"{type(self).__name__} needs a start(arms) method")
+
+    def build(self, layout: Layout) -> Policy:
+        """Like `start`, for an algorithm that needs to know more than the number of arms."""
+        return self.start(layout.arms)
+
+    @property
+    def learns_early(self) -> bool:
+        """Whether `learn` takes fractional and negative weights, and so can learn from open trials."""
+        return False

@@ -1,0 +1,169 @@
+"""Frozen, validated settings. Files spell their keys with hyphens, and Python with underscores."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from manyarms.core.errors import InputError, brief, suggest
+
+Location = tuple[str | int, ...]
+
+
+def _number(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"should be a number, not {str(value).lower()}")
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _share(value: object) -> object:
+    if isinstance(value, str) and re.fullmatch(r"\d*\.?\d+ ?%", value):
+        return float(value.rstrip("% ") + "e-2")
+    return _number(value)
+
+
+Number = Annotated[float, BeforeValidator(_number)]
+Positive = Annotated[float, Field(gt=0), BeforeValidator(_number)]
+Count = Annotated[int, Field(ge=1, le=10**15), BeforeValidator(_number)]
+Whole = Annotated[int, Field(ge=0, le=2**63 - 1), BeforeValidator(_number)]
+Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_share)]
+
+
+def problem(message: str, *inside: str | int) -> PydanticCustomError:
+    """An error for a validator to raise, about the key or item `inside` the value that it checks."""
+    return PydanticCustomError("problem", "{message}", {"message": message, "inside": inside})
+
+
+def first_problem(error: ValidationError) -> tuple[Location, str]:
+    """The place and cause of the fault to tell the user about."""
+    details = error.errors(include_url=False)[0]
+    location = (*details["loc"], *details.get("ctx", {}).get("inside", ()))
+    return tuple(part for part in location if part != "[key]"), _cause(details)
+
+
+def describe(location: Location, cause: str) -> str:
+    """Put a cause after the key that it is about."""
+    keys = [part for part in location if isinstance(part, str)]
+    return f"{keys[-1]}: {cause}" if keys and not cause.startswith("unknown") else cause
+
+
+def _cause(details: ErrorDetails) -> str:
+    kind, message = details["type"], details["msg"]
+    if kind == "missing":
+        return "this key is required"
+    if kind in ("problem", "value_error"):
+        return message.removeprefix("Value error, ")
+    if kind in ("model_type", "dict_type"):
+        message = "should be a mapping of keys to values"
+    if kind in ("tuple_type", "list_type"):
+        message = "should be a list"
+    message = re.sub(r"^(Input|String|Tuple|List|Dictionary) |, unable to .*| after validation", "", message)
+    if kind in ("too_short", "too_long"):
+        return message
+    given = details["input"]
+    if isinstance(given, str) and re.fullmatch(r"-?\d[\d,. ]*", given):
+        return f"{message}, not {brief(given)}; write decimals with a point, and thousands with no separator"
+    return f"{message}, not {'empty' if given is None else brief(given)}"
+
+
+def _hyphenate(name: str) -> str:
+    return name.replace("_", "-")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        alias_generator=_hyphenate,
+        serialize_by_alias=True,
+        defer_build=True,
+    )
+
+    # Other spellings of keys, such as BOE's older ones.
+    synonyms: ClassVar[Mapping[str, str]] = {}
+
+    def __init__(self, /, **settings: Any) -> None:
+        try:
+            super().__init__(**settings)
+        except ValidationError as error:
+            raise InputError(f"{type(self).__name__}: {describe(*first_problem(error))}") from None
+
+    # Or pydantic would call it for each nested value too, and a fault would lose its place.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        given = cls.expand(given)
+        if not isinstance(given, Mapping):
+            return given
+        known = [_hyphenate(name) for name in cls.model_fields]
+        settings: dict[str, Any] = {}
+        for written, value in given.items():
+            key = _hyphenate(str(written).lower())
+            key = cls.synonyms.get(key, key)
+            if key not in known:
+                raise problem(_unknown_key(written, value, known), written)
+            if key in settings:
+                raise problem(f"this is another spelling of {key!r}, which is already given", written)
+            settings[key] = value
+        return cls.rearrange(settings)
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        """Turn a shorthand, such as a bare name, into a mapping."""
+        return given
+
+    @classmethod
+    def rearrange(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        """Adjust the settings once their keys are in their usual spelling."""
+        return settings
+
+    def given(self) -> dict[str, Any]:
+        """The settings that were given, spelled as in a file."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+
+def _unknown_key(key: object, value: object, known: Iterable[str]) -> str:
+    if value is None and str(key).isdigit():
+        return f"unknown key {brief(key)}; a comma inside a number splits it, so write 0.05 and 10000"
+    if value is None and ":" in str(key):
+        return f"unknown key {brief(key)}; put a space after the colon"
+    return f"unknown key {brief(key)}; " + (suggest(key, known) if known else "there are no settings here")
+
+
+class Pluggable(Settings):
+    """Settings of something that files name by `id`. Defining a subclass makes its id known."""
+
+    id: ClassVar[str]
+    known: ClassVar[dict[str, Any]]
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        ours = cls.__module__.startswith("manyarms.")
+        if "id" not in vars(cls):
+            if ours:
+                return
+            cls.id = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).lower()
+        taken = cls.known.get(cls.id)
+        if taken is not None and taken.__module__.startswith("manyarms.") and not ours:
+            raise InputError(f"the id {cls.id!r} is built in; give {cls.__name__} another, as id = '...'")
+        cls.known[cls.id] = cls
+
+    @classmethod
+    def named(cls, name: object) -> type[Self]:
+        """The subclass with this id."""
+        for spelling in (name, _hyphenate(str(name).lower())):
+            if isinstance(spelling, str) and spelling in cls.known:
+                found: type[Self] = cls.known[spelling]
+                return found
+        kind = cls.__name__.lower()
+        hint = suggest(name, cls.known) if cls.known else "import the module that defines it first"
+        raise InputError(f"unknown {kind} {brief(name)}; {hint}")
+
+    def __repr_args__(self) -> Iterable[tuple[str | None, Any]]:
+        return [(name, value) for name, value in super().__repr_args__() if name in self.model_fields_set]

@@ -1,0 +1,93 @@
+"""A policy's state as named arrays: to save it, to grow it by an arm, and to reset it inside a kernel."""
+
+import functools
+import itertools
+import typing
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from manyarms.core.arrays import DERIVED, SCRATCH, Integers
+from manyarms.core.errors import InputError
+
+T = TypeVar("T")
+Arrays = dict[str, NDArray[Any]]
+
+# Keeps two threads' states out of one cache line.
+_PADDING_WORDS = 16
+
+
+def learned(policy: object) -> Arrays:
+    """What the policy has learned, by dotted name. The arrays are the policy's own, not copies."""
+    return {name: np.asarray(getattr(owner, field)) for name, owner, field in _slots(policy)}
+
+
+def restore(policy: object, saved: Mapping[str, NDArray[Any]]) -> None:
+    """Copy learned state into a new policy. If that has more arms, the extra ones stay as they start."""
+    for name, owner, field in _slots(policy):
+        target = getattr(owner, field)
+        if isinstance(target, np.ndarray):
+            target[tuple(map(slice, saved[name].shape))] = saved[name]
+        elif isinstance(target, list):
+            target[: len(saved[name])] = saved[name].tolist()
+        else:
+            setattr(owner, field, saved[name].item())
+
+
+def pack(part: T) -> tuple[T, Integers]:
+    """A copy of a component whose arrays, scratch apart, lie in one block of memory; and that block."""
+    # By identity, since two components may share an array and have to go on sharing it.
+    arrays = {id(array): array for array in _arrays(part)}
+    words = [-(-array.nbytes // 8) for array in arrays.values()]
+    memory = np.zeros(sum(words) + 2 * _PADDING_WORDS, dtype=np.int64)[_PADDING_WORDS:-_PADDING_WORDS]
+    moved: dict[int, NDArray[Any]] = {}
+    for (key, array), start in zip(arrays.items(), itertools.accumulate(words, initial=0), strict=False):
+        moved[key] = np.ndarray(array.shape, array.dtype, buffer=memory, offset=8 * start)
+        moved[key][...] = array
+
+    def rebuild(value: Any) -> Any:
+        return (
+            cast(Any, value)._make(map(rebuild, value))
+            if isinstance(value, tuple)
+            else moved.get(id(value), value)
+        )
+
+    return rebuild(part), memory
+
+
+def _arrays(part: Any) -> Iterator[NDArray[Any]]:
+    if isinstance(part, np.ndarray):
+        yield part
+    elif isinstance(part, tuple):
+        for field, value in cast(Any, part)._asdict().items():
+            if field not in _marked_fields(type(part), SCRATCH):
+                yield from _arrays(value)
+
+
+def _slots(owner: Any, prefix: str = "") -> Iterator[tuple[str, object, str]]:
+    frozen = hasattr(owner, "_asdict")
+    for field, value in (owner._asdict() if frozen else vars(owner)).items():
+        if field in _marked_fields(owner.__class__, DERIVED) or value is None or isinstance(value, str):
+            continue
+        if isinstance(value, np.ndarray | list | int | float | np.generic):
+            if np.asarray(value).dtype.kind not in "biuf":
+                raise InputError(f"{prefix}{field} of {type(owner).__name__} should hold numbers only")
+            # A tuple's numbers cannot change, so they are settings.
+            if isinstance(value, np.ndarray | list) or not frozen:
+                yield prefix + field, owner, field
+        elif hasattr(value, "_asdict") or hasattr(value, "__dict__"):
+            if not hasattr(value, "model_dump"):
+                yield from _slots(value, f"{prefix}{field}.")
+        else:
+            raise InputError(
+                f"cannot keep {prefix}{field} of {type(owner).__name__}, a {type(value).__name__}: "
+                "a policy's state is numbers, and arrays or lists of them"
+            )
+
+
+@functools.cache
+def _marked_fields(cls: type, mark: str) -> frozenset[str]:
+    hints = typing.get_type_hints(cls, include_extras=True)
+    return frozenset(name for name, hint in hints.items() if mark in getattr(hint, "__metadata__", ()))

@@ -1,0 +1,1 @@
+"""What is believed about each arm's rewards, given those seen so far."""

@@ -1,0 +1,91 @@
+"""Each arm's chance of drawing the highest value, by quadrature: Thompson sampling's probabilities."""
+
+import math
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from manyarms.core.arrays import Arms, Derived, Floats
+from manyarms.core.jit import component
+from manyarms.core.sampling import normalise
+
+# Integration stops where the highest draw is this unlikely to be lower still.
+_NEGLIGIBLE = 1e-9
+
+
+class Beliefs(Protocol):
+    """A smooth, single-peaked density per arm, on an axis that all arms share."""
+
+    def extent(self, arm: int) -> tuple[float, float, float]:
+        """A point with next to no mass above it, the width of the peak, and the arm's term for `density`."""
+
+    def locate(self, x: float) -> tuple[float, float]:
+        """Whatever `density` needs to know about `x` that is the same for all arms."""
+
+    def density(self, arm: int, term: float, point: tuple[float, float]) -> float: ...
+
+
+@component
+class Quadrature(NamedTuple):
+    """Integrates f_k · Π_{j≠k} F_j by Simpson's rule, from the top down.
+
+    Each step suits the narrowest arm that has mass there, so well-known arms beside barely known ones are
+    told apart as finely as any.
+    """
+
+    tops: Derived
+    widths: Derived
+    terms: Derived
+    density: Derived  # At the current point, like the cumulative probability.
+    cumulative: Derived
+    hazard: Derived  # f/F halfway through the step.
+
+    def weigh(self, beliefs: Beliefs, eligible: Arms, out: Floats) -> None:
+        count = len(eligible)
+        x = -math.inf
+        for place in range(count):
+            self.tops[place], self.widths[place], self.terms[place] = beliefs.extent(eligible[place])
+            self.density[place], self.cumulative[place], out[place] = 0.0, 1.0, 0.0
+            x = max(x, self.tops[place])
+        # The highest of many draws is more sharply peaked than any one of them.
+        fineness = 1.0 / (1.5 + 0.35 * math.log(count))
+        all_below = 1.0
+        while all_below > _NEGLIGIBLE and count > 1:
+            step = math.inf
+            for place in range(count):
+                step = min(step, max(self.widths[place] * fineness, x - self.tops[place]))
+            all_below = self.descend(beliefs, eligible, x, step, all_below, out)
+            x -= step
+        out[0] += count == 1
+        normalise(out)
+
+    def descend(
+        self, beliefs: Beliefs, eligible: Arms, x: float, step: float, all_below: float, out: Floats
+    ) -> float:
+        """Integrate from `x` down one step, and give the chance that every draw is below that."""
+        middle, end = beliefs.locate(x - 0.5 * step), beliefs.locate(x - step)
+        below_middle, below_end, mass = 1.0, 1.0, 0.0
+        for place in range(len(eligible)):
+            self.hazard[place] = 0.0
+            if x - step >= self.tops[place]:
+                continue
+            f0, cumulative = self.density[place], self.cumulative[place]
+            f1 = beliefs.density(eligible[place], self.terms[place], middle)
+            f2 = beliefs.density(eligible[place], self.terms[place], end)
+            halfway = max(cumulative - step * (5.0 * f0 + 8.0 * f1 - f2) / 24.0, _NEGLIGIBLE)
+            out[place] += step / 6.0 * all_below * f0 / cumulative
+            self.hazard[place] = f1 / halfway
+            self.density[place] = f2
+            self.cumulative[place] = max(cumulative - step * (f0 + 4.0 * f1 + f2) / 6.0, _NEGLIGIBLE)
+            below_middle *= halfway
+            below_end *= self.cumulative[place]
+            mass += f1
+        for place in range(len(eligible)):
+            at_end = below_end * self.density[place] / self.cumulative[place]
+            out[place] += step / 6.0 * (4.0 * below_middle * self.hazard[place] + at_end)
+        # Past the last of the mass, what is left of `below_end` is the rule's own error.
+        return 0.0 if below_end < 1e-3 and mass * step < _NEGLIGIBLE else below_end
+
+
+def new_quadrature(arms: int) -> Quadrature:
+    return Quadrature(*(np.zeros(arms) for _ in Quadrature._fields))

@@ -1,0 +1,25 @@
+"""One estimated value per arm, for the algorithms that explore without regard to uncertainty."""
+
+from typing import NamedTuple
+
+from manyarms.core.jit import component
+from manyarms.models.means import Means
+from manyarms.models.ranking import UNTRIED, Ranking, new_ranking
+
+
+@component
+class Estimates(NamedTuple):
+    """The arms ranked by mean reward, in the scaled units of `means`."""
+
+    means: Means
+    ranking: Ranking
+
+    def settle(self) -> None:
+        first, end = self.means.settle()
+        for arm in range(first, end):
+            self.ranking.set(arm, self.means.mean(arm) if self.means.tried(arm) else UNTRIED)
+        self.ranking.settle()
+
+
+def new_estimates(means: Means) -> Estimates:
+    return Estimates(means, new_ranking(len(means.trials)))

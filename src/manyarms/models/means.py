@@ -1,0 +1,162 @@
+"""Each arm's count, mean and variance."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarms.core.arrays import Cell, DerivedIntegers, Floats, cell
+from manyarms.core.jit import component, outlined
+
+# An arm with less weight than this, because it is new or long forgotten, counts as untried.
+NO_TRIALS = 1e-9
+
+# Forgetting touches every arm, so it is done this many times per half-life and not at every step.
+_FORGETTING_STEPS = 128.0
+_LARGEST_EXPONENT = 1000
+
+
+@component
+class Means(NamedTuple):
+    """Sums of rewards, kept multiplied by `scale`.
+
+    The scale is the power of two that brings every reward to about 1 or less, so that nothing overflows or
+    underflows and no digit is lost. `mean`, `variance` and `bounds` answer in those scaled units.
+    """
+
+    trials: Floats
+    totals: Floats
+    squares: Floats  # About the arm's origin, which keeps a small variance exact beside a large mean.
+    origins: Floats
+    all_trials: Cell
+    low: Cell
+    high: Cell
+    scale: Cell
+    unforgotten: Cell  # Trials learned since the last forgetting.
+    owed: Cell  # Forgetting waits for the next batch, so that the newest one always counts in full.
+    changed: DerivedIntegers  # The span of arms that changed in this batch.
+    half_life: float
+    step_size: float
+
+    def learn(self, arm: int, reward: float, weight: float) -> None:
+        if not self.low[0] <= reward <= self.high[0]:
+            _widen(self, reward)
+        if self.owed[0] > 0.0:
+            self.discount(self.owed_discount())
+            self.owed[0] = 0.0
+        value = reward * self.scale[0]
+        trials = self.trials[arm]
+        if trials == 0.0 and self.squares[arm] == 0.0:
+            self.origins[arm] = value
+        if self.step_size > 0.0 and trials > NO_TRIALS:
+            mean = self.totals[arm] / trials
+            step = 1.0 - (1.0 - self.step_size) ** weight
+            self.totals[arm] = (mean + step * (value - mean)) * (trials + weight)
+        else:
+            self.totals[arm] += weight * value
+        self.squares[arm] += weight * (value - self.origins[arm]) ** 2
+        self.trials[arm] = trials + weight
+        self.all_trials[0] += weight
+        self.unforgotten[0] += weight
+        self.changed[0] = min(self.changed[0], arm)
+        self.changed[1] = max(self.changed[1], arm + 1)
+
+    def settle(self) -> tuple[int, int]:
+        """End a batch, and give the span of arms whose figures changed in it."""
+        if self.unforgotten[0] * _FORGETTING_STEPS >= self.half_life:
+            self.owed[0] += self.unforgotten[0]
+            self.unforgotten[0] = 0.0
+        first, end = self.changed[0], self.changed[1]
+        self.changed[0], self.changed[1] = len(self.trials), 0
+        return first, end
+
+    def owed_discount(self) -> float:
+        """The forgetting that the next `learn` will apply."""
+        return float(0.5 ** (self.owed[0] / self.half_life))
+
+    def discount(self, factor: float) -> None:
+        """Make everything learned so far count `factor` times as much."""
+        for arm in range(len(self.trials)):
+            self.trials[arm] *= factor
+            self.totals[arm] *= factor
+            self.squares[arm] *= factor
+        self.all_trials[0] *= factor
+        self.change_all()
+
+    def change_all(self) -> None:
+        self.changed[0], self.changed[1] = 0, len(self.trials)
+
+    def tried(self, arm: int) -> bool:
+        return bool(self.trials[arm] > NO_TRIALS)
+
+    def mean(self, arm: int) -> float:
+        return float(self.totals[arm] / self.trials[arm])
+
+    def variance(self, arm: int) -> float:
+        return float(
+            max(0.0, self.squares[arm] / self.trials[arm] - (self.mean(arm) - self.origins[arm]) ** 2)
+        )
+
+    def bounds(self) -> tuple[float, float]:
+        """The lowest reward and the width of their range. A range of one value is given some width."""
+        if self.low[0] > self.high[0]:
+            return 0.0, 1.0
+        low, high = self.low[0] * self.scale[0], self.high[0] * self.scale[0]
+        if high > low:
+            return low, high - low
+        return (0.0, 1.0) if low == 0.0 else (min(low, 0.0), abs(low))
+
+    def unit_moments(self, arm: int) -> tuple[float, float, float]:
+        """Trials, mean and variance with the range mapped to [0, 1]; zeros for an untried arm."""
+        if not self.tried(arm):
+            return 0.0, 0.0, 0.0
+        low, width = self.bounds()
+        # An early reward, counted before most of its trial, can lift a mean past the range.
+        mean = min(max((self.mean(arm) - low) / width, 0.0), 1.0)
+        return self.trials[arm], mean, min(self.variance(arm) / (width * width), mean * (1.0 - mean))
+
+
+@outlined
+def _widen(means: Means, reward: float) -> None:
+    means.low[0] = min(means.low[0], reward)
+    means.high[0] = max(means.high[0], reward)
+    scale = _scale_for(means.low[0], means.high[0])
+    factor = scale / means.scale[0]
+    means.scale[0] = scale
+    for arm in range(len(means.trials)):
+        means.totals[arm] *= factor
+        means.origins[arm] *= factor
+        means.squares[arm] = means.squares[arm] * factor * factor
+    means.change_all()
+
+
+@outlined
+def _scale_for(low: float, high: float) -> float:
+    largest = max(abs(low), abs(high)) if low <= high else 0.0
+    exponent = math.frexp(largest)[1] if largest > 0.0 else -_LARGEST_EXPONENT
+    return math.ldexp(1.0, -min(max(exponent, -_LARGEST_EXPONENT), _LARGEST_EXPONENT))
+
+
+def new_means(
+    arms: int,
+    half_life: float | None = None,
+    step_size: float | None = None,
+    reward_range: tuple[float, float] = (math.inf, -math.inf),
+) -> Means:
+    """Means of no trials. The range starts as `reward_range`, or empty, and widens to what is seen."""
+    low, high = reward_range
+    return Means(
+        trials=np.zeros(arms),
+        totals=np.zeros(arms),
+        squares=np.zeros(arms),
+        origins=np.zeros(arms),
+        all_trials=cell(),
+        low=cell(low),
+        high=cell(high),
+        scale=cell(_scale_for(low, high)),
+        unforgotten=cell(),
+        owed=cell(),
+        changed=np.array([0, arms]),
+        half_life=float(half_life or math.inf),
+        step_size=float(step_size or 0.0),
+    )

@@ -1,0 +1,35 @@
+"""Independent normal beliefs, one per arm."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarms.core.arrays import Derived
+from manyarms.core.jit import component
+from manyarms.core.random import branch, normal
+
+_PEAK = 1.0 / math.sqrt(2.0 * math.pi)
+
+
+@component
+class Normals(NamedTuple):
+    centres: Derived
+    spreads: Derived
+
+    def sample(self, arm: int, key: int) -> float:
+        return float(self.centres[arm] + self.spreads[arm] * normal(branch(key, arm)))
+
+    def extent(self, arm: int) -> tuple[float, float, float]:
+        return self.centres[arm] + 5.5 * self.spreads[arm], self.spreads[arm], 1.0 / self.spreads[arm]
+
+    def locate(self, x: float) -> tuple[float, float]:
+        return x, 0.0
+
+    def density(self, arm: int, term: float, point: tuple[float, float]) -> float:
+        z = (point[0] - self.centres[arm]) * term
+        return _PEAK * term * math.exp(-0.5 * z * z)
+
+
+def new_normals(arms: int) -> Normals:
+    return Normals(np.zeros(arms), np.ones(arms))

@@ -1,0 +1,31 @@
+"""`results.npz`: a simulation's arrays, for NumPy."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from manyarms.simulation.results import ExperimentResult
+
+VERSION = 1
+
+
+def write_arrays(results: Sequence[ExperimentResult], file: BinaryIO) -> None:
+    arrays: dict[str, Any] = {
+        "version": VERSION,
+        "experiments": [each.scenario.experiment.id for each in results],
+    }
+    for number, result in enumerate(results):
+        outcomes = result.outcomes
+        own = {
+            "seed": result.scenario.seed,
+            "arms": [str(name) for name in result.scenario.experiment.names],
+            "algorithms": [outcome.algorithm.id for outcome in outcomes],
+            "configs": [json.dumps(outcome.algorithm.given()) for outcome in outcomes],
+            "steps": result.scenario.snapshots,
+        }
+        for name in ("trials", "rewards", "best", "regrets", "run_rewards", "run_regrets"):
+            own[name] = np.stack([getattr(outcome, name) for outcome in outcomes])
+        arrays |= {f"{number}/{name}": array for name, array in own.items()}
+    np.savez(file, allow_pickle=False, **arrays)

@@ -1,0 +1,112 @@
+"""The simulator's loop. It is compiled for built-in parts, and runs as it stands for a user's own."""
+
+from typing import NamedTuple
+
+from manyarms.core.arrays import Floats, Integers
+from manyarms.core.jit import component, helper, unsigned
+from manyarms.core.policy import Policy, enlist, settle
+from manyarms.core.random import branch, uniform
+from manyarms.core.sampling import choose
+from manyarms.simulation.feedback import Feedback
+from manyarms.worlds.contract import Audience
+
+# Places in the control array, through which the caller follows and stops a run.
+STEPS_DONE, STOP = 0, 1
+
+_STEPS_BETWEEN_CHECKS = 4096
+
+
+@component
+class Plan(NamedTuple):
+    snapshots: Integers  # The steps after which totals are recorded; the last is the number of trials.
+    first_update: int
+    update_steps: int
+    floor: float
+    outside: float  # The share of visitors who get the first arm and teach nothing.
+    keys: Integers  # The seed's key, as two halves.
+
+
+@component
+class Tally(NamedTuple):
+    """Running totals at each snapshot, added up over runs, so that memory does not grow with the steps."""
+
+    trials: Floats  # Per snapshot and arm, like the rewards.
+    rewards: Floats
+    best: Floats  # Choices of a best arm.
+    regret: Floats
+    run_rewards: Floats  # Each run's own total, like its regret.
+    run_regrets: Floats
+
+
+@component
+class Run(NamedTuple):
+    """All that one run changes."""
+
+    policy: Policy
+    world: Audience
+    feedback: Feedback
+    trials: Floats
+    rewards: Floats
+    scratch: Floats
+
+
+@helper
+def play(run: Run, plan: Plan, number: int, tally: Tally, row: int, control: Integers) -> None:
+    """Play run `number` from a fresh start, and add it to `tally` as `row`."""
+    policy, world, feedback, context = run.policy, run.world, run.feedback, run.world.context
+    run_key = branch((unsigned(plan.keys[0]) << 32) | unsigned(plan.keys[1]), number)
+    world_key, visitors_key, policy_key = branch(run_key, 0), branch(run_key, 1), branch(run_key, 2)
+    done, next_change, next_update = 0, 0, plan.first_update
+    in_play, best, regret = 0, 0, 0.0
+    settle(policy)
+    for snapshot in range(len(plan.snapshots)):
+        while done < plan.snapshots[snapshot]:
+            if control[STOP]:
+                return
+            if done == next_change:
+                next_change, in_play, arms_changed = world.advance(done, branch(world_key, done))
+                if arms_changed:
+                    enlist(policy, world.in_play[:in_play])
+            eligible, scratch = world.in_play[:in_play], run.scratch[:in_play]
+            stop = min(plan.snapshots[snapshot], next_change, done + _STEPS_BETWEEN_CHECKS)
+            for step in range(done, stop):
+                visitor = branch(visitors_key, step)
+                world.visit(visitor)
+                inside = plan.outside == 0.0 or uniform(branch(visitor, 2)) >= plan.outside
+                arm, probability = int(eligible[0]), 1.0
+                if inside:
+                    arm, probability = choose(
+                        policy, context, eligible, plan.floor, scratch, branch(policy_key, step)
+                    )
+                shown = unsigned(arm)
+                shortfall = world.regret(shown)
+                reward = world.reward(shown, visitor)
+                if inside:
+                    reward = feedback.hold(step, arm, reward, probability, visitor)
+                run.trials[shown] += 1.0
+                run.rewards[shown] += reward
+                best += shortfall == 0.0
+                regret += shortfall
+                if step + 1 == next_update:
+                    feedback.teach(policy, context, step + 1)
+                    next_update += plan.update_steps
+            control[STEPS_DONE] += stop - done
+            done = stop
+        for arm in range(len(run.trials)):
+            tally.trials[snapshot, arm] += run.trials[arm]
+            tally.rewards[snapshot, arm] += run.rewards[arm]
+        tally.best[snapshot] += best
+        tally.regret[snapshot] += regret
+    for reward in run.rewards:
+        tally.run_rewards[row] += reward
+    tally.run_regrets[row] = regret
+
+
+def play_many(
+    run: Run, memory: Integers, fresh: Integers, plan: Plan, first: int, tally: Tally, control: Integers
+) -> None:
+    """Play one run per row of `tally`. `run` lies in `memory`, and copying `fresh` over that resets it."""
+    for row in range(len(tally.run_rewards)):
+        for word in range(len(memory)):
+            memory[word] = fresh[word]
+        play(run, plan, first + row, tally, row, control)

@@ -1,0 +1,76 @@
+"""What one setting of one algorithm did, over all runs."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from manyarms.core.arrays import Floats
+from manyarms.core.policy import Algorithm
+
+
+class Interval(NamedTuple):
+    """A mean over runs with its 95% interval. One run gives no interval."""
+
+    mean: float
+    low: float | None
+    high: float | None
+
+
+def interval(values: Floats) -> Interval:
+    """Student's t interval for the mean."""
+    # In units of the largest value, so that the squares neither overflow nor vanish.
+    unit = math.ldexp(1.0, math.frexp(float(np.abs(values).max()))[1])
+    mean = float(np.mean(values / unit)) * unit
+    if len(values) < 2:
+        return Interval(mean, None, None)
+    error = float(np.std(values / unit, ddof=1)) / math.sqrt(len(values)) * unit
+    margin = float(stdtrit(len(values) - 1, 0.975)) * error
+    return Interval(mean, mean - margin, mean + margin)
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """The first four arrays are running totals at each snapshot, averaged over runs."""
+
+    algorithm: Algorithm
+    trials: Floats  # Per snapshot and arm, like the rewards.
+    rewards: Floats
+    best: Floats  # Choices of a best arm.
+    regrets: Floats
+    run_rewards: Floats  # Each run's total. Runs with the same number met the same visitors.
+    run_regrets: Floats
+
+    @property
+    def label(self) -> str:
+        """Such as "epsilon-greedy (epsilon 0.1)"."""
+        settings = ", ".join(_setting(key, value) for key, value in self.algorithm.given().items())
+        return f"{self.algorithm.id} ({settings})" if settings else self.algorithm.id
+
+    @property
+    def reward(self) -> Interval:
+        return interval(self.run_rewards)
+
+    @property
+    def regret(self) -> Interval:
+        return interval(self.run_regrets)
+
+    @property
+    def shares(self) -> Floats:
+        """Each arm's share of all trials."""
+        shares: Floats = self.trials[-1] / self.trials[-1].sum()
+        return shares
+
+    def gain_over(self, other: "Outcome") -> Interval:
+        """Reward per run above the other's, from paired runs."""
+        return interval(self.run_rewards - other.run_rewards)
+
+
+def _setting(key: str, value: object) -> str:
+    if value is True:
+        return key
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return f"{key} {value:,.10g}"
+    return f"{key} {'none' if value is None else str(value).lower() if value is False else value}"

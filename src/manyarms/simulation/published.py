@@ -1,0 +1,40 @@
+"""A policy that is weighed once per update, as the service publishes it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarms.core.arrays import Arms, Floats, Integers
+from manyarms.core.jit import component
+from manyarms.core.policy import Policy, enlist, settle
+from manyarms.core.sampling import spread
+
+
+@component
+class Published(NamedTuple):
+    policy: Policy
+    pending: Floats
+    chances: Floats
+    stale: Integers
+    batch: float
+
+    def weigh(self, context: Floats, eligible: Arms, out: Floats) -> None:
+        if self.stale[0]:
+            spread(self.policy, context, eligible, self.pending, self.batch, self.chances[: len(eligible)])
+            self.stale[0] = 0
+        for place in range(len(eligible)):
+            out[place] = self.chances[place]
+
+    def learn(self, context: Floats, arm: int, reward: float, probability: float, weight: float) -> None:
+        self.policy.learn(context, arm, reward, probability, weight)
+
+    def settle(self) -> None:
+        settle(self.policy)
+        self.stale[0] = 1
+
+    def enlist(self, active: Arms) -> None:
+        enlist(self.policy, active)
+
+
+def new_published(policy: Policy, pending: Floats, batch: int) -> Published:
+    return Published(policy, pending, np.zeros(len(pending)), np.ones(1, dtype=np.int64), float(batch))

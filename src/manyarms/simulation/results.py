@@ -1,0 +1,100 @@
+"""Simulating a file's experiments, and what comes out."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from manyarms.algorithms import ABTest, Uniform
+from manyarms.core.policy import Algorithm
+from manyarms.simulation.outcome import Outcome
+from manyarms.simulation.runner import Job, Watcher, run_jobs
+from manyarms.simulation.scenario import Scenario
+
+# The share of the trials that the comparison A/B test takes, where the file lists no test of its own.
+BASELINE_TEST_SHARE = 0.2
+
+
+class Tuning(NamedTuple):
+    """A grid of settings, best first."""
+
+    ranked: list[Outcome]
+    rerun: Outcome  # The best one again, on runs that had no part in choosing it.
+
+
+class Baselines(NamedTuple):
+    """What to beat, on the same runs. Each is the file's own best of that kind, if it lists one."""
+
+    even_split: Outcome
+    ab_test: Outcome
+
+
+@dataclass(frozen=True, eq=False)
+class ExperimentResult:
+    scenario: Scenario
+    outcomes: list[Outcome]
+    tunings: list[Tuning]
+    baselines: Baselines | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        scenario = self.scenario
+        summary = {
+            "id": scenario.experiment.id,
+            "seed": scenario.seed,
+            "runs": scenario.runs,
+            "trials": scenario.trials,
+        }
+        tunings = [
+            {"ranked": list(map(self._entry, each.ranked)), "rerun": self._entry(each.rerun)}
+            for each in self.tunings
+        ]
+        return summary | {"results": list(map(self._entry, self.outcomes)), "tuning": tunings}
+
+    def _entry(self, outcome: Outcome) -> dict[str, Any]:
+        return {
+            "algorithm": outcome.algorithm.id,
+            "config": outcome.algorithm.given(),
+            "reward": outcome.reward._asdict(),
+            "regret": outcome.regret._asdict(),
+            "shares": dict(zip(self.scenario.experiment.names, outcome.shares.tolist(), strict=True)),
+        }
+
+
+def simulate_all(scenarios: Sequence[Scenario], threads: int, watcher: Watcher) -> list[ExperimentResult]:
+    jobs = [Job(scenario, variant) for scenario in scenarios for variant in scenario.experiment.variants]
+    outcomes = iter(run_jobs(jobs, threads, watcher))
+    results = []
+    for scenario in scenarios:
+        entries = scenario.experiment.algorithms
+        groups = [[next(outcomes) for _ in entry.variants] for entry in entries]
+        grids = [
+            sorted(group, key=_regret) for entry, group in zip(entries, groups, strict=True) if entry.is_grid
+        ]
+        reruns = run_jobs(
+            [Job(scenario, grid[0].algorithm, scenario.runs) for grid in grids], threads, watcher
+        )
+        listed = [outcome for group in groups for outcome in group]
+        results.append(ExperimentResult(scenario, listed, list(map(Tuning, grids, reruns))))
+    return results
+
+
+def with_baselines(result: ExperimentResult, threads: int, watcher: Watcher) -> ExperimentResult:
+    """Add the even split and the A/B test, simulating whichever the file leaves out."""
+    scenario = result.scenario
+    defaults: list[Algorithm] = [
+        Uniform(),
+        ABTest(commit_after=math.ceil(BASELINE_TEST_SHARE * scenario.trials)),
+    ]
+    listed = {type(outcome.algorithm) for outcome in result.outcomes}
+    missing = [Job(scenario, default) for default in defaults if type(default) not in listed]
+    outcomes = sorted(
+        [*result.outcomes, *run_jobs(missing, threads, watcher)], key=lambda each: -each.reward.mean
+    )
+    best_of = [
+        next(each for each in outcomes if type(each.algorithm) is type(default)) for default in defaults
+    ]
+    return replace(result, baselines=Baselines(*best_of))
+
+
+def _regret(outcome: Outcome) -> float:
+    return float(outcome.run_regrets.mean())

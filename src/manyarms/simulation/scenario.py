@@ -1,0 +1,138 @@
+"""An experiment made ready to simulate: durations turned into steps, defaults filled in, limits checked."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from manyarms.core.arrays import Integers
+from manyarms.core.settings import Location
+from manyarms.simulation.world_building import build_site
+from manyarms.spec import limits
+from manyarms.spec.arms import Delay
+from manyarms.spec.experiment import Experiment
+from manyarms.spec.source import Source
+from manyarms.spec.values import DAY
+from manyarms.spec.world import WorldSpec
+from manyarms.worlds.contract import NEVER
+from manyarms.worlds.site import Site
+
+_DEFAULT_SNAPSHOTS = 200
+_DEFAULT_POINTS = 2_000_000
+_BASELINES = 2
+_SIMULATION = ("config", "simulation")
+
+
+@dataclass(frozen=True)
+class Scenario:
+    experiment: Experiment
+    seed: int
+
+    @property
+    def runs(self) -> int:
+        return self.experiment.config.simulation.runs
+
+    @property
+    def trials(self) -> int:
+        return self.experiment.config.simulation.trials
+
+    @property
+    def update_steps(self) -> int:
+        config = self.experiment.config
+        served = self._steps(config.serving.update_every) if config.serving else None
+        return config.simulation.update_steps or served or 1
+
+    @property
+    def first_update(self) -> int:
+        return max(self.experiment.config.simulation.initial_update_delay, 1) - 1 + self.update_steps
+
+    @cached_property
+    def delays(self) -> list[Delay | None]:
+        return [
+            arm.reward_delay or self.experiment.config.simulation.reward_delay for arm in self.experiment.arms
+        ]
+
+    @property
+    def window(self) -> int | None:
+        """The steps for which a trial may earn, or None where it is over at once."""
+        config = self.experiment.config
+        served = self._steps(config.serving.reward_window) if config.serving else None
+        return config.simulation.reward_window or served
+
+    @property
+    def snapshot_steps(self) -> int:
+        width = len(self.experiment.arms) * (len(self.experiment.variants) + _BASELINES)
+        points = min(max(_DEFAULT_POINTS // width, 1), _DEFAULT_SNAPSHOTS)
+        return self.experiment.config.simulation.snapshot_steps or math.ceil(self.trials / points)
+
+    @cached_property
+    def snapshots(self) -> Integers:
+        return np.append(np.arange(self.snapshot_steps, self.trials, self.snapshot_steps), self.trials)
+
+    @cached_property
+    def site(self) -> Site | None:
+        """The built-in world as a run finds it, unless the experiment has the user's own."""
+        world = self.experiment.world
+        return build_site(self.experiment.arms, world) if isinstance(world, WorldSpec) else None
+
+    def _steps(self, seconds: float) -> int | None:
+        visitors = self.experiment.config.simulation.visitors_per_day
+        return max(round(seconds * visitors / DAY), 1) if visitors else None
+
+
+def prepare(experiments: Sequence[Experiment], source: Source, seed: int | None) -> list[Scenario]:
+    """Scenarios for a file's experiments. One without a seed gets `seed`, or else a drawn one."""
+    drawn = int(np.random.default_rng().integers(10**9))
+    scenarios, steps, points = [], 0, 0
+    for number, experiment in enumerate(experiments):
+        seeds = (seed, experiment.config.simulation.seed, drawn)
+        scenario = Scenario(experiment, next(each for each in seeds if each is not None))
+        settings = len(experiment.variants)
+        steps += scenario.runs * scenario.trials * settings
+        points += (
+            math.ceil(scenario.trials / scenario.snapshot_steps) * len(experiment.arms) + scenario.runs
+        ) * (settings + _BASELINES)
+        if fault := _missing(scenario) or _too_large(scenario, steps, points):
+            raise source.error(("experiments", number, *fault[0]), fault[1])
+        scenarios.append(scenario)
+    return scenarios
+
+
+def _missing(scenario: Scenario) -> tuple[Location, str] | None:
+    experiment = scenario.experiment
+    if any(scenario.delays) and scenario.window is None:
+        return (
+            *_SIMULATION,
+            "reward-window",
+        ), "delayed rewards need this: the steps after which silence is zero"
+    if not isinstance(experiment.world, WorldSpec):
+        return None
+    for place, arm in enumerate(experiment.arms):
+        for key in arm.missing_for_simulation():
+            return ("arms", place, key), f"the arm {arm.name!r} needs this to be simulated"
+    covered = 0
+    for arrives, retires in sorted((arm.arrives, arm.retires or NEVER) for arm in experiment.arms):
+        covered = max(covered, retires) if arrives <= covered else covered
+    return (("arms",), f"no arm is in play at step {covered:,}") if covered < scenario.trials else None
+
+
+def _too_large(scenario: Scenario, steps: int, points: int) -> tuple[Location, str] | None:
+    if steps > limits.STEPS:
+        return (
+            *_SIMULATION,
+            "trials",
+        ), f"runs × trials × settings is {steps:,}, over the limit of {limits.STEPS:,}"
+    if points > limits.RECORDED_POINTS:
+        cause = f"this would record {points:,} points, over the limit of {limits.RECORDED_POINTS:,}"
+        return (*_SIMULATION, "snapshot-steps"), f"{cause}; record less often, or use fewer runs"
+    waits = any(scenario.delays) or not all(variant.learns_early for variant in scenario.experiment.variants)
+    window = (scenario.window or 0) if waits else 0
+    if min(scenario.first_update + window, scenario.trials) > limits.WAITING_TRIALS:
+        key = "reward-window" if window > scenario.first_update else "update-steps"
+        return (
+            *_SIMULATION,
+            key,
+        ), f"more than the limit of {limits.WAITING_TRIALS:,} trials would wait to be learned"
+    return None

@@ -1,0 +1,116 @@
+"""A share of the work: some runs of one setting. Its result depends on nothing but its fields."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from manyarms.core import state
+from manyarms.core.arrays import Integers
+from manyarms.core.checked import new_policy
+from manyarms.core.jit import is_compiled, specialise
+from manyarms.core.late import new_open_trials
+from manyarms.core.policy import Algorithm
+from manyarms.core.random import root_key
+from manyarms.simulation.feedback import AfterWindow, AsTheyArrive, Batches, Feedback, new_waiting
+from manyarms.simulation.loop import Plan, Run, Tally, play, play_many
+from manyarms.simulation.published import new_published
+from manyarms.simulation.scenario import Scenario
+from manyarms.simulation.world_building import build_delays
+from manyarms.worlds.contract import Audience
+from manyarms.worlds.custom import CustomAudience, World
+
+# Rewards that take long gain nothing from updates more often than this many per mean delay.
+_UPDATES_PER_DELAY = 50
+
+
+@dataclass(frozen=True)
+class Share:
+    scenario: Scenario
+    algorithm: Algorithm
+    first_run: int
+    runs: int
+
+    def prepare(self) -> tuple[Callable[[Integers], Tally], bool]:
+        """A function that does the work, given a control array; and whether it is compiled."""
+        run, plan = self._new_run(), self._plan()
+        shape = (len(plan.snapshots), len(self.scenario.experiment.arms))
+        tally = Tally(
+            *(np.zeros(size) for size in (shape, shape, shape[:1], shape[:1], (self.runs,), (self.runs,)))
+        )
+
+        def interpreted(control: Integers) -> Tally:
+            for row in range(self.runs):
+                play(self._new_run(), plan, self.first_run + row, tally, row, control)
+            return tally
+
+        if not is_compiled(run):
+            return interpreted, False
+        packed, memory = state.pack(run)
+        arguments = (packed, memory, memory.copy(), plan, self.first_run, tally)
+        kernel = specialise(play_many, *arguments, np.zeros(2, dtype=np.int64), release_gil=True)
+
+        def compiled(control: Integers) -> Tally:
+            kernel(*arguments, control)
+            return tally
+
+        return compiled, True
+
+    def _plan(self) -> Plan:
+        serving = self.scenario.experiment.config.serving
+        return Plan(
+            snapshots=self.scenario.snapshots,
+            first_update=self.scenario.first_update,
+            update_steps=self._update_steps(),
+            floor=serving.floor if serving and not self.algorithm.fixed_split else 0.0,
+            outside=1.0 - serving.traffic * (1.0 - serving.holdout) if serving else 0.0,
+            keys=np.array(divmod(root_key(self.scenario.seed), 2**32), dtype=np.int64),
+        )
+
+    def _update_steps(self) -> int:
+        steps, delays = self.scenario.update_steps, self.scenario.delays
+        shortest = min(min(delay.mean if delay else 0.0 for delay in delays), self.scenario.window or 0)
+        return steps * max(int(shortest / _UPDATES_PER_DELAY / steps), 1)
+
+    def _new_run(self) -> Run:
+        experiment = self.scenario.experiment
+        arms, batch = len(experiment.arms), self._update_steps()
+        policy, feedback = new_policy(self.algorithm, experiment.layout), self._new_feedback()
+        spreads = experiment.config.serving is not None and hasattr(policy, "spread")
+        if batch > 1 and (spreads or not is_compiled(policy)):
+            pending = feedback.open_trials.pending if isinstance(feedback, AsTheyArrive) else np.zeros(arms)
+            policy = new_published(policy, pending, batch if experiment.config.serving else 1)
+        return Run(policy, self._new_world(), feedback, np.zeros(arms), np.zeros(arms), np.zeros(arms))
+
+    def _new_world(self) -> Audience:
+        experiment = self.scenario.experiment
+        if isinstance(experiment.world, World):
+            return CustomAudience(experiment.world, experiment.names)
+        assert self.scenario.site is not None
+        return state.pack(self.scenario.site)[0]
+
+    def _new_feedback(self) -> Feedback:
+        scenario, interval = self.scenario, self._update_steps()
+        window, longest_wait = scenario.window, max(scenario.first_update, interval)
+        waits = not self.algorithm.learns_early and window is not None
+        if window is None or not (waits or any(scenario.delays)):
+            return Batches(new_waiting(min(longest_wait, scenario.trials)), np.zeros(1, dtype=np.int64))
+        slots, delays = min(window + longest_wait + 1, scenario.trials), build_delays(scenario.delays)
+        if waits:
+            ends = np.zeros(2, dtype=np.int64)
+            return AfterWindow(
+                new_waiting(slots), np.zeros(slots, dtype=np.int64), ends, delays, float(window)
+            )
+        return AsTheyArrive(
+            open_trials=new_open_trials(len(scenario.delays), window, interval),
+            waiting=new_waiting(slots),
+            slot_delays=np.zeros(slots),
+            links=np.zeros(slots, dtype=np.int64),
+            due=np.full(math.ceil(slots / interval) + 2, -1),
+            delays=delays,
+            window=float(window),
+            first_update=scenario.first_update,
+            interval=interval,
+            trials=scenario.trials,
+        )

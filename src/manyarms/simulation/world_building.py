@@ -1,0 +1,65 @@
+"""From the file's arms and `world` block to a world that the loop can run."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from manyarms.core.arrays import all_arms, cell
+from manyarms.spec.arms import ArmSpec, Delay
+from manyarms.spec.world import WorldSpec
+from manyarms.worlds import delay, payouts
+from manyarms.worlds.contract import NEVER
+from manyarms.worlds.movement import Drift, Seasons
+from manyarms.worlds.schedule import new_schedules
+from manyarms.worlds.site import Site
+
+# Whatever moves smoothly is refreshed this many times over its shortest stretch.
+_TICKS = 100
+_PAYOUT_KINDS = {"bernoulli": payouts.BERNOULLI, "normal": payouts.NORMAL, "revenue": payouts.REVENUE}
+_DELAY_KINDS = {"fixed": delay.FIXED, "exponential": delay.EXPONENTIAL, "log-normal": delay.LOG_NORMAL}
+
+
+def build_site(arms: Sequence[ArmSpec], world: WorldSpec) -> Site:
+    levels = [(arm.mean if arm.type == "normal" else arm.p) or {} for arm in arms] + [world.trend]
+    arrivals, retirements = [arm.arrives for arm in arms], [arm.retires or NEVER for arm in arms]
+    events = {NEVER, *arrivals, *retirements, *(step for level in levels for step in level)}
+    stretches = [season.period for season in world.seasons] + ([world.drift.over] if world.drift else [])
+    if world.smooth:
+        stretches += [later - earlier for level in levels for earlier, later in pairwise(sorted(level))]
+    seasons = [(season.period, season.amplitude, season.peak) for season in world.seasons]
+    drift = (world.drift.sd, float(world.drift.over)) if world.drift else (0.0, 1.0)
+    return Site(
+        payouts=_build_payouts(arms),
+        schedules=new_schedules(levels, world.smooth),
+        seasons=Seasons(*np.array(seasons, dtype=np.float64).reshape(-1, 3).T.copy()),
+        drift=Drift(np.zeros(len(arms)), cell(), *drift),
+        arrivals=np.array(arrivals, dtype=np.int64),
+        retirements=np.array(retirements, dtype=np.int64),
+        events=np.array(sorted(events), dtype=np.int64),
+        next_event=np.zeros(1, dtype=np.int64),
+        tick=max(min(stretches, default=NEVER) // _TICKS, 1),
+        in_play=all_arms(len(arms)),
+        regrets=np.zeros(len(arms)),
+        context=np.zeros(0),
+    )
+
+
+def _build_payouts(arms: Sequence[ArmSpec]) -> payouts.Payouts:
+    amounts = [arm.mean[0] if arm.mean else arm.reward for arm in arms]
+    noises = [
+        payouts.log_normal_noise(amount, arm.sd or 0.0) if arm.type == "revenue" else arm.sd or 0.0
+        for arm, amount in zip(arms, amounts, strict=True)
+    ]
+    kinds = np.array([_PAYOUT_KINDS[arm.type] for arm in arms], dtype=np.int64)
+    return payouts.Payouts(kinds, np.ones(len(arms)), np.array(amounts), np.array(noises))
+
+
+def build_delays(delays: Sequence[Delay | None]) -> delay.Delays:
+    return delay.Delays(
+        kinds=np.array([_DELAY_KINDS[each.type if each else "fixed"] for each in delays], dtype=np.int64),
+        means=np.array([each.mean if each else 0.0 for each in delays]),
+        noises=np.array(
+            [payouts.log_normal_noise(each.mean, each.sd or 0.0) if each else 0.0 for each in delays]
+        ),
+    )

@@ -1,0 +1,1 @@
+"""The experiment file: reading it, and what it may hold."""

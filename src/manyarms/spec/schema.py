@@ -1,0 +1,40 @@
+"""The JSON Schema of the experiment file, for editors."""
+
+from typing import Any
+
+from manyarms.core.policy import Algorithm
+from manyarms.spec.experiment import ExperimentFile
+from manyarms.spec.simulation import SimulationSpec
+
+
+def json_schema() -> dict[str, Any]:
+    """The models' own schema, with the shorthands and other spellings that they accept before validating."""
+    schema = ExperimentFile.model_json_schema()
+    models = schema["$defs"]
+    models["Algorithm"] = {
+        "anyOf": [{"enum": list(Algorithm.known)}, *map(_algorithm, Algorithm.known.values())]
+    }
+    entry = {"$ref": "#/$defs/Algorithm"}
+    experiment = models["Experiment"]["properties"]
+    experiment["algorithm"], experiment["algorithms"] = entry, {"type": "array", "items": entry}
+    experiment["arms"]["items"] = {"anyOf": [experiment["arms"]["items"], {"type": ["string", "number"]}]}
+    experiment["world"] = {"anyOf": [experiment["world"], {"type": "string"}, {"required": ["id"]}]}
+    simulation = models["SimulationSpec"]["properties"]
+    for older, usual in SimulationSpec.synonyms.items():
+        simulation[older] = {**simulation[usual], "deprecated": True}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+
+
+def _algorithm(kind: type[Algorithm]) -> dict[str, Any]:
+    settings = kind.model_json_schema().get("properties", {})
+    grid = {key: {"type": "array", "items": value} for key, value in settings.items()}
+    lists = {"configs": {"type": "array", "items": _mapping(settings)}, "grid": _mapping(grid)}
+    return {
+        **_mapping({"id": {"const": kind.id}, **lists, **settings}),
+        "required": ["id"],
+        "description": (kind.__doc__ or "").strip().partition("\n")[0],
+    }
+
+
+def _mapping(properties: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "additionalProperties": False}

@@ -1,0 +1,94 @@
+"""The `config.serving` block."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    StringConstraints,
+    WithJsonSchema,
+    model_validator,
+)
+
+from manyarms.core.errors import brief, suggest
+from manyarms.core.settings import Number, Settings, Share, problem
+from manyarms.spec.values import DAY, Duration, Lowered, Moment
+
+MetricName = Annotated[str, StringConstraints(min_length=1, max_length=100)]
+
+
+class Metric(Settings):
+    """Something that a trial can earn."""
+
+    combine: Annotated[Literal["first", "sum", "max"], Lowered] = Field(
+        "first", description="How several events in one trial make its value."
+    )
+    range: tuple[Number, Number] | None = Field(
+        None, description="The lowest and highest value per trial. Without it, only 0 to 1 is accepted."
+    )
+    weight: Number | None = Field(None, description="Its weight in the reward.")
+    guardrail: bool = False
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        return {} if given is None else given
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.range is not None and self.range[0] >= self.range[1]:
+            raise problem("should be [lowest, highest]", "range")
+        return self
+
+
+def _sticky(value: object) -> bool | Literal["forever"]:
+    if isinstance(value, bool):
+        return value
+    if str(value).lower() == "forever":
+        return "forever"
+    raise ValueError(f"should be true, false or forever, not {brief(value)}")
+
+
+def _browser(value: object) -> bool | tuple[str, ...]:
+    if isinstance(value, bool):
+        return value
+    if isinstance(value, list | tuple) and all(isinstance(name, str) for name in value):
+        return tuple(value)
+    raise ValueError(f"should be true, false or a list of metrics, not {brief(value)}")
+
+
+def _named_metrics(value: object) -> object:
+    listed = isinstance(value, list) and all(isinstance(name, str) for name in value)
+    return dict.fromkeys(value) if listed and isinstance(value, list) else value
+
+
+class Serving(Settings):
+    """How the experiment runs live. A file that has this block is simulated as it would be served."""
+
+    goal: Annotated[Literal["earn", "conclude"], Lowered] = "earn"
+    floor: Share = Field(0.02, description="The share of traffic spread evenly over the eligible arms.")
+    reward_window: Duration = Field(7 * DAY, description="How long a trial may earn.")
+    sticky: Annotated[
+        bool | Literal["forever"], PlainValidator(_sticky), WithJsonSchema({"enum": [True, False, "forever"]})
+    ] = True
+    traffic: Share = Field(1.0, description="The share of units that enter the experiment.")
+    holdout: Share = Field(0.0, description="The share of those held on the first arm.")
+    update_every: Duration = Field(10.0, description="How often the learner publishes.")
+    start: Moment | None = None
+    end: Moment | None = None
+    metrics: Annotated[
+        Mapping[MetricName, Metric], Field(min_length=1, max_length=50), BeforeValidator(_named_metrics)
+    ] = Field(default_factory=lambda: {"reward": Metric()})
+    browser: Annotated[
+        bool | tuple[str, ...], PlainValidator(_browser), WithJsonSchema({"type": ["boolean", "array"]})
+    ] = Field(False, description="What the public key may touch: every metric, or those listed.")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.start and self.end and self.end <= self.start:
+            raise problem("should come after start", "end")
+        for name in () if isinstance(self.browser, bool) else self.browser:
+            if name not in self.metrics:
+                raise problem(f"unknown metric {brief(name)}; {suggest(name, self.metrics)}", "browser")
+        return self

@@ -1,0 +1,155 @@
+"""Reading YAML within limits, and remembering which line each value came from."""
+
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from manyarms.core.errors import InputError
+from manyarms.core.files import PathLike
+from manyarms.core.settings import Location, describe
+from manyarms.spec import limits
+
+_TEXT = "tag:yaml.org,2002:str"
+
+
+class Source(NamedTuple):
+    """A file's contents as plain data; or data from a program, which has no path and no lines."""
+
+    data: Any
+    path: Path | None = None
+    root: Node | None = None
+
+    def error(self, location: Location, cause: str) -> InputError:
+        if self.root is not None:
+            return InputError(f"{self.path}, line {_line(self.root, location)}: {describe(location, cause)}")
+        place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)
+        return InputError(f"{place.lstrip('.')[:200]}: {cause}" if place else cause)
+
+
+def read_yaml(path: PathLike) -> Source:
+    try:
+        with Path(path).open("rb") as file:
+            text = file.read(limits.FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if len(text) > limits.FILE_BYTES:
+        raise InputError(f"{path} is over the limit of {limits.FILE_BYTES // 2**20} MiB")
+    yaml = YAML(typ="safe", pure=True)
+    yaml.max_depth = limits.NESTING
+    try:
+        root = yaml.compose(text)
+        if root is None:
+            raise InputError(f"{path}, line 1: the file is empty; `manyarms init` writes one to start from")
+        _Inspection(path).size(root, 0)
+        return Source(yaml.constructor.construct_document(root), Path(path), root)
+    except MaxDepthExceededError as error:
+        raise _at(path, error.problem_mark, f"nested more than {limits.NESTING} levels deep") from None
+    except MarkedYAMLError as error:
+        raise _at(path, error.problem_mark or error.context_mark, _syntax_cause(error)) from None
+    except YAMLError as error:
+        line = text[: getattr(error, "position", 0)].count(b"\n") + 1
+        raise InputError(f"{path}, line {line}: this is not UTF-8 text; save the file as UTF-8") from None
+    except (ValueError, TypeError, LookupError, AssertionError) as error:
+        if isinstance(error, InputError):
+            raise
+        raise InputError(f"{path}: a value does not fit its YAML type: {str(error)[:100]}") from None
+
+
+def _at(path: PathLike, mark: Any, cause: str) -> InputError:
+    return InputError(f"{path}, line {mark.line + 1 if mark else 1}: {cause}")
+
+
+def _syntax_cause(error: MarkedYAMLError) -> str:
+    problem = str(error.problem or error.context)[:200]
+    if "'\\t'" in problem:
+        return "YAML does not allow tabs here; indent with spaces"
+    if duplicate := re.match(r'found duplicate key "(.*?)"', problem):
+        return f"the key {duplicate[1]!r} is given twice"
+    if "mapping values are not allowed" in problem:
+        return "a colon is out of place; check the indentation, and put quotes around text that holds ': '"
+    begun = error.context_mark and error.problem_mark and error.context_mark.line != error.problem_mark.line
+    return f"not valid YAML: {problem}" + (
+        f" ({error.context}, from line {error.context_mark.line + 1})" if begun else ""
+    )
+
+
+class _Inspection:
+    """Measures a document as its aliases would expand it, and keeps names and dates as they were typed."""
+
+    def __init__(self, path: PathLike) -> None:
+        self._path = path
+        self._sizes: dict[int, tuple[int, int, int]] = {}
+
+    def size(self, node: Node, depth: int) -> tuple[int, int, int]:
+        """The values, characters and levels under `node`."""
+        if isinstance(node, ScalarNode):
+            if str(node.tag).endswith((":timestamp", ":value")):
+                node.tag = _TEXT
+            return 1, len(node.value), 0
+        if id(node) not in self._sizes and depth <= limits.NESTING:
+            children = node.value
+            if isinstance(node, MappingNode):
+                self._keep_names(node)
+                children = [child for pair in node.value for child in pair]
+            values, characters, levels = 1, 0, 0
+            for child in children:
+                inside = self.size(child, depth + 1)
+                values, characters, levels = (
+                    values + inside[0],
+                    characters + inside[1],
+                    max(levels, inside[2]),
+                )
+            if values > limits.VALUES or characters > limits.TEXT_CHARACTERS:
+                limit = f"{limits.VALUES:,} values or {limits.TEXT_CHARACTERS // 2**20} MiB of text"
+                raise _at(
+                    self._path, node.start_mark, f"with aliases expanded, this is over the limit of {limit}"
+                )
+            self._sizes[id(node)] = values, characters, levels + 1
+        if id(node) not in self._sizes or depth + self._sizes[id(node)][2] > limits.NESTING:
+            raise _at(self._path, node.start_mark, f"nested more than {limits.NESTING} levels deep")
+        return self._sizes[id(node)]
+
+    def _keep_names(self, mapping: MappingNode) -> None:
+        keys = {str(key.value).lower(): value for key, value in mapping.value if isinstance(key, ScalarNode)}
+        if "experiments" in keys or "arms" in keys:
+            for name in self._name_nodes(keys):
+                # 007, 1.50 and true are names here; only a number that prints back the same stays one.
+                if (
+                    isinstance(name, ScalarNode)
+                    and name.value
+                    and not re.fullmatch(r"0|-?[1-9]\d{0,17}", name.value)
+                ):
+                    name.tag = _TEXT
+
+    @staticmethod
+    def _name_nodes(keys: dict[str, Node]) -> list[Node]:
+        names = [keys["id"]] if "id" in keys else []
+        arms = keys.get("arms")
+        for arm in arms.value if isinstance(arms, SequenceNode) else []:
+            pairs = arm.value if isinstance(arm, MappingNode) else []
+            names += [arm, *(value for key, value in pairs if str(key.value).lower() == "name")]
+        return names
+
+
+def _line(node: Node, location: Location) -> int:
+    """The line of the value at `location`, or of the nearest one around it that the file spells out."""
+    line: int = node.start_mark.line
+    for part in location:
+        if isinstance(node, SequenceNode) and isinstance(part, int) and part < len(node.value):
+            node = node.value[part]
+            line = node.start_mark.line
+        elif isinstance(node, MappingNode):
+            for key, value in reversed(node.value):
+                if _plain(key.value) == _plain(part):
+                    node, line = value, key.start_mark.line
+                    break
+    return line + 1
+
+
+def _plain(key: object) -> str:
+    return str(key).lower().replace("_", "-").removesuffix("s")

@@ -1,0 +1,1 @@
+"""Simulated audiences: what each arm would earn."""

@@ -1,0 +1,27 @@
+"""How long a reward takes to arrive."""
+
+import math
+from typing import NamedTuple
+
+from manyarms.core.arrays import Floats, Integers
+from manyarms.core.jit import component
+from manyarms.core.random import exponential, normal
+
+FIXED, EXPONENTIAL, LOG_NORMAL = range(3)
+
+
+@component
+class Delays(NamedTuple):
+    """A distribution of steps per arm."""
+
+    kinds: Integers
+    means: Floats
+    noises: Floats
+
+    def draw(self, arm: int, key: int) -> float:
+        mean, noise = float(self.means[arm]), self.noises[arm]
+        if self.kinds[arm] == EXPONENTIAL:
+            return mean * exponential(key)
+        if self.kinds[arm] == LOG_NORMAL:
+            return mean * math.exp(noise * normal(key) - 0.5 * noise * noise)
+        return mean

@@ -1,0 +1,36 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Compiled code checks no bounds unless told to. This has to be set before numba is imported.
+os.environ["NUMBA_BOUNDSCHECK"] = "1"
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of public data sets, which are not part of the project."""
+    from benchmarks.data import DATA
+
+    if not DATA.is_dir():
+        pytest.skip(f"needs the public data sets; set MANYARMS_DATA to their folder (tried {DATA})")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def project():
+    return Path(__file__).parents[1]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "failed", f"a skip is a failure in CI: {report.longrepr[2]}"
+    return report
