@@ -1,6 +1,5 @@
 """`simulate`: how each algorithm would do on an experiment."""
 
-import numbers
 import sys
 from collections.abc import Mapping
 from functools import cached_property
@@ -88,7 +87,7 @@ def simulate(
     >>> result["algorithm"], result["shares"]["b"] > 0.99
     ('auto', True)
     """
-    if jobs is not None and (not isinstance(jobs, numbers.Integral) or not 1 <= jobs <= MOST_JOBS):
+    if jobs is not None and (not isinstance(jobs, int) or not 1 <= jobs <= MOST_JOBS):
         raise InputError(f"jobs should be a whole number from 1 to {MOST_JOBS}, not {brief(jobs)}")
     scenarios = prepare(*read_experiments(experiments), check_seed(seed))
     threads = int(jobs or available_cores())

@@ -2,7 +2,6 @@
 
 import io
 import math
-import numbers
 import threading
 from collections.abc import Callable, Iterable, Sized
 from typing import Any, NamedTuple, Self
@@ -11,7 +10,7 @@ import numpy as np
 
 from manyarms.algorithms import Auto
 from manyarms.bandit import kernels, saved
-from manyarms.bandit.checks import check_count, check_probabilities, check_rewards, check_seed
+from manyarms.bandit.checks import check_count, check_floor, check_probabilities, check_rewards, check_seed
 from manyarms.bandit.roster import Roster
 from manyarms.bandit.stream import Stream
 from manyarms.core import state
@@ -59,10 +58,8 @@ class Bandit:
             algorithm = Algorithm.named(algorithm)()
         if not isinstance(algorithm, Algorithm | None):
             raise InputError(f"algorithm should be such as ma.UCB1() or 'ucb1', not {brief(algorithm)}")
-        if not isinstance(floor, numbers.Real) or not 0.0 <= floor <= 1.0:
-            raise InputError(f"floor should be a number from 0 to 1, not {brief(floor)}")
         self._algorithm = algorithm or Auto()
-        self._floor = float(floor)
+        self._floor = check_floor(floor)
         self._lock = threading.RLock()
         self._stream = Stream(check_seed(seed))
         roster = Roster(arms)
@@ -142,7 +139,7 @@ class Bandit:
 
     def rank(self, count: int, context: object = None, among: Iterable[Arm] | None = None) -> list[Arm]:
         """`count` different arms, each chosen from those not yet listed; all of them if there are fewer."""
-        if not isinstance(count, numbers.Integral) or count < 1:
+        if not isinstance(count, int | np.integer) or count < 1:
             raise InputError(f"the number of arms to rank should be 1 or more, not {brief(count)}")
         with self._lock:
             chooser = self._chooser_for(among)

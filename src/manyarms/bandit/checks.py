@@ -20,6 +20,12 @@ def check_seed(seed: Any) -> int | None:
     return None if seed is None else int(seed)
 
 
+def check_floor(floor: Any) -> float:
+    if not isinstance(floor, numbers.Real) or not 0.0 <= float(floor) <= 1.0:
+        raise InputError(f"floor should be a number from 0 to 1, not {brief(floor)}")
+    return float(floor)
+
+
 def check_count(contexts: Any) -> int:
     """The number of contexts, which may be given as just that."""
     listed = isinstance(contexts, Sized) and not isinstance(contexts, str | dict)
