@@ -1,0 +1,106 @@
+"""Charts as data. `templates/charts.js` draws them with plotly when they scroll into view."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manyarms.core.arrays import Floats, Integers
+from manyarms.report.numbers import number
+
+
+class Pen(NamedTuple):
+    """A colour of the style sheet with a dash pattern, so that colour alone never tells lines apart."""
+
+    colour: str
+    dashes: tuple[int, ...] = ()
+    width: float = 2.0
+
+
+PENS = (
+    Pen("blue", width=2.5),
+    Pen("vermilion", (7, 3)),
+    Pen("green", (2, 2)),
+    Pen("purple", (9, 3, 2, 3)),
+    Pen("orange"),
+    Pen("sky", (13, 3)),
+    Pen("wine", (4, 3)),
+    Pen("olive", (7, 2, 2, 2, 2, 2)),
+)
+REFERENCE_PENS = (Pen("muted", (2, 4), 1.5), Pen("ink", (6, 4), 1.5))
+FAINT_PEN = Pen("faint", width=1.2)
+
+
+class Line(NamedTuple):
+    name: str  # Lines with the same name share an entry in the legend.
+    y: Floats  # NaN leaves a gap.
+    pen: Pen
+    margin: Floats | None = None  # Half the height of a band around the line.
+
+
+class Axis(NamedTuple):
+    title: str
+    values: Floats
+
+
+@dataclass(frozen=True)
+class LineChart:
+    title: str
+    caption: str
+    x: Axis
+    lines: Sequence[Line]
+    percent: bool = False
+    y_range: tuple[float, float] | None = None
+
+    @property
+    def legend(self) -> dict[str, Pen]:
+        return {line.name: line.pen for line in self.lines}
+
+    def data(self) -> dict[str, Any]:
+        lines = [
+            {"name": line.name, "y": _listed(line.y), **line.pen._asdict()}
+            | ({} if line.margin is None else {"margin": _listed(line.margin)})
+            for line in self.lines
+        ]
+        axes = {"x": _listed(self.x.values, 11), "xTitle": self.x.title, "yRange": self.y_range}
+        return {"kind": "lines", "lines": lines, "percent": self.percent, **axes}
+
+
+class Sample(NamedTuple):
+    name: str
+    values: Floats
+    pen: Pen
+
+
+@dataclass(frozen=True)
+class SpreadChart:
+    """A row per sample: the middle half, the 5th to the 95th percentile, the median and the largest value."""
+
+    title: str
+    caption: str
+    x_title: str
+    samples: Sequence[Sample]
+
+    def data(self) -> dict[str, Any]:
+        rows = []
+        for name, values, pen in self.samples:
+            quantiles = _listed(np.quantile(values, [0.05, 0.25, 0.5, 0.75, 0.95, 1.0]))
+            texts = [number(value or 0.0) for value in quantiles]
+            rows.append({"name": name, "quantiles": quantiles, "texts": texts, "colour": pen.colour})
+        return {"kind": "spread", "rows": rows, "xTitle": self.x_title}
+
+
+Chart = LineChart | SpreadChart
+
+
+def thinned(count: int, most: int) -> Integers:
+    """At most `most` evenly spaced places among `count`, ending with the last."""
+    kept = min(count, most)
+    return (np.arange(1, kept + 1, dtype=np.int64) * count - 1) // kept
+
+
+def _listed(values: Iterable[float], digits: int = 7) -> list[float | None]:
+    """Rounded, since digits that no screen can show would be most of the file."""
+    return [float(f"{value:.{digits}g}") if math.isfinite(value) else None for value in map(float, values)]

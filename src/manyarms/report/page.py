@@ -1,0 +1,37 @@
+"""Filling the templates. A page extends `page.html`, and draws with the macros of `parts.html`."""
+
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+TEMPLATES = Path(__file__).with_name("templates")
+
+
+def render(template: str, **values: object) -> str:
+    """Every value is escaped, so users' text stays text."""
+    return _environment().get_template(template).render(values)
+
+
+def plotly_script() -> Path:
+    """The script that plotly ships, found without importing its Python, which is slow."""
+    package = find_spec("plotly")
+    if package is None or package.origin is None:
+        raise ModuleNotFoundError("charts need the plotly package", name="plotly")
+    return Path(package.origin).with_name("package_data") / "plotly.min.js"
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.globals["asset"] = lambda name: (TEMPLATES / name).read_text(encoding="utf-8")
+    environment.globals["plotly_script"] = lambda: plotly_script().read_text(encoding="utf-8")
+    return environment

@@ -1,0 +1,38 @@
+"""A simulation's results, for people: as a page, in a notebook and in a terminal."""
+
+from collections.abc import Sequence
+
+from manyarms.report.page import render
+from manyarms.report.simulation.sections import sections
+from manyarms.report.simulation.standings import rank
+from manyarms.report.simulation.summary import summarise
+from manyarms.report.terminal import Terminal
+from manyarms.simulation.results import ExperimentResult
+
+_ROWS_IN_A_TERMINAL = 20
+
+
+def render_report(results: Sequence[ExperimentResult]) -> str:
+    """One HTML page that needs no other file."""
+    return render("simulation.html", sections=sections(results))
+
+
+def render_summary(results: Sequence[ExperimentResult]) -> str:
+    """The sentences and tables alone, as HTML to put inside a notebook."""
+    return render("simulation-summary.html", summaries=[summarise(rank(result)) for result in results])
+
+
+def print_summary(results: Sequence[ExperimentResult]) -> None:
+    terminal = Terminal()
+    for result in results:
+        summary = summarise(rank(result))
+        terminal.say(f"{summary.id}: {summary.scale}", "dim")
+        terminal.say(summary.verdict.headline, "bold")
+        if summary.verdict.caveats:
+            terminal.say(" ".join(summary.verdict.caveats))
+        terminal.say(summary.traffic)
+        terminal.show(summary.standings.shortened(_ROWS_IN_A_TERMINAL))
+        for tuning in summary.tunings:
+            terminal.say(tuning.title, "bold")
+            terminal.say(tuning.sentence)
+            terminal.show(tuning.table.shortened(_ROWS_IN_A_TERMINAL))

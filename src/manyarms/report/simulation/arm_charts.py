@@ -1,0 +1,89 @@
+"""The charts that show what one setting did with each arm."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarms.core.arrays import Floats
+from manyarms.report.charts import PENS, REFERENCE_PENS, Chart, Line, LineChart, Pen
+from manyarms.report.numbers import counted, number
+from manyarms.report.simulation.timeline import Timeline
+from manyarms.simulation.outcome import Outcome
+from manyarms.spec.experiment import Experiment
+
+
+class _Group(NamedTuple):
+    """One arm, or all the little-shown ones together."""
+
+    name: str
+    pen: Pen
+    trials: Floats
+    rewards: Floats
+    pooled: bool = False
+
+
+def arm_charts(experiment: Experiment, outcome: Outcome, timeline: Timeline) -> list[Chart]:
+    groups, factor = _groups(experiment, outcome), experiment.config.report.ci_scaling_factor
+    averages = [_average(group, timeline, factor) for group in groups]
+    scaled = "" if factor == 1 else f"{number(factor)} × "
+    return [
+        LineChart(
+            "Selection share per arm",
+            "Each arm's share of the trials since the previous point.",
+            timeline.rates_axis,
+            [Line(group.name, timeline.rates(group.trials), group.pen) for group in groups],
+            percent=True,
+        ),
+        LineChart(
+            "Average reward per arm",
+            f"The mean so far, in a Hoeffding band of ± {scaled}√(2 ln t / n) after n of t trials.",
+            timeline.totals_axis,
+            averages,
+            y_range=_range_of(averages),
+        ),
+        LineChart(
+            "Cumulative reward per arm",
+            "What each arm has earned so far, in an average run.",
+            timeline.totals_axis,
+            [Line(group.name, timeline.totals(group.rewards), group.pen) for group in groups],
+        ),
+        LineChart(
+            "Global cumulative reward",
+            "What all arms together have earned so far, in an average run.",
+            timeline.totals_axis,
+            [Line("all arms", timeline.totals(outcome.rewards.sum(axis=1)), Pen("ink", width=2.5))],
+        ),
+    ]
+
+
+def _groups(experiment: Experiment, outcome: Outcome) -> list[_Group]:
+    # Where every arm has a pen, it keeps that pen from one setting to the next.
+    arms = len(experiment.arms)
+    order = np.arange(arms) if arms <= len(PENS) else np.argsort(-outcome.shares, kind="stable")
+    groups = [
+        _Group(str(experiment.arms[arm].name), pen, outcome.trials[:, arm], outcome.rewards[:, arm])
+        for arm, pen in zip(order, PENS, strict=False)
+    ]
+    if len(rest := order[len(PENS) :]):
+        name = counted(len(rest), "other arm") if len(rest) > 1 else str(experiment.arms[rest[0]].name)
+        trials, rewards = outcome.trials[:, rest].sum(axis=1), outcome.rewards[:, rest].sum(axis=1)
+        groups.append(_Group(name, REFERENCE_PENS[0], trials, rewards, pooled=len(rest) > 1))
+    return groups
+
+
+def _average(group: _Group, timeline: Timeline, factor: float) -> Line:
+    trials = timeline.totals(group.trials)
+    trials[trials == 0] = np.nan
+    band = factor * np.sqrt(2 * np.log(np.maximum(timeline.steps, 1)) / trials)
+    return Line(
+        group.name, timeline.totals(group.rewards) / trials, group.pen, None if group.pooled else band
+    )
+
+
+def _range_of(lines: list[Line]) -> tuple[float, float] | None:
+    """Room for the lines and the narrowest band. Early bands are so wide that they would flatten the rest."""
+    means = np.concatenate([line.y for line in lines])
+    low, high = float(np.nanmin(means)), float(np.nanmax(means))
+    bands = [float(line.margin[-1]) for line in lines if line.margin is not None and line.margin[-1] >= 0]
+    room = min(1.5 * min(bands, default=0.0), max(abs(low), abs(high))) + 0.1 * (high - low)
+    return (low - room, high + room) if room else None

@@ -1,0 +1,78 @@
+"""The charts that lay the algorithms over each other."""
+
+from collections.abc import Callable
+
+from manyarms.core.arrays import Floats
+from manyarms.report.charts import (
+    FAINT_PEN,
+    PENS,
+    REFERENCE_PENS,
+    Chart,
+    Line,
+    LineChart,
+    Sample,
+    SpreadChart,
+    thinned,
+)
+from manyarms.report.simulation.standings import Standings
+from manyarms.report.simulation.timeline import Timeline
+from manyarms.simulation.outcome import Outcome
+
+_FAINT_LINES = 24
+
+
+def overlays(standings: Standings, timeline: Timeline) -> list[Chart]:
+    references = dict(
+        zip((standings.even_split.outcome, standings.ab_test.outcome), REFERENCE_PENS, strict=True)
+    )
+    contenders = [entrant.outcome for entrant in standings.entrants if entrant.outcome not in references]
+    pens = dict(zip(contenders, PENS, strict=False)) | references
+    drawn = [
+        (each.name, each.outcome, pens[each.outcome]) for each in standings.entrants if each.outcome in pens
+    ]
+    rest = [entrant for entrant in standings.entrants if entrant.outcome not in pens]
+    faint = [rest[place] for place in thinned(len(rest), _FAINT_LINES)] if rest else []
+    crowd = f"{len(faint)} of the other {len(rest)}" if len(faint) < len(rest) else f"the other {len(rest)}"
+    spreads = drawn + [(each.name, each.outcome, FAINT_PEN) for each in faint]
+    drawn += [(each.name if len(rest) == 1 else crowd, each.outcome, FAINT_PEN) for each in faint]
+    places = {entrant.outcome: place for place, entrant in enumerate(standings.entrants)}
+    spreads.sort(key=lambda each: places[each[1]])
+
+    def lines(curve: Callable[[Outcome], Floats]) -> list[Line]:
+        return [Line(name, curve(outcome), pen) for name, outcome, pen in drawn]
+
+    return [
+        LineChart(
+            "Chance of choosing the best arm",
+            "The share of trials since the previous point that went to the best arm.",
+            timeline.rates_axis,
+            lines(lambda outcome: timeline.rates(outcome.best)),
+            percent=True,
+            y_range=(0.0, 1.03),
+        ),
+        LineChart(
+            "Average reward",
+            "Reward per trial since the previous point.",
+            timeline.rates_axis,
+            lines(lambda outcome: timeline.rates(outcome.rewards.sum(axis=1))),
+        ),
+        LineChart(
+            "Cumulative reward",
+            "All that a run has earned so far, on average. Higher is better.",
+            timeline.totals_axis,
+            lines(lambda outcome: timeline.totals(outcome.rewards.sum(axis=1))),
+        ),
+        LineChart(
+            "Cumulative regret",
+            "What was lost by not showing the best arm. Lower and flatter is better.",
+            timeline.totals_axis,
+            lines(lambda outcome: timeline.totals(outcome.regrets)),
+        ),
+        SpreadChart(
+            "Spread of regret over runs",
+            "You only get one run. The dot is the median, the bar holds half of the runs, "
+            "the line holds 90%, and the cross is the worst.",
+            "Regret in one run",
+            [Sample(name, outcome.run_regrets, pen) for name, outcome, pen in spreads],
+        ),
+    ]

@@ -1,0 +1,67 @@
+"""The page's section for each experiment, within a budget that keeps the file small."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from manyarms.report.charts import Chart
+from manyarms.report.simulation.arm_charts import arm_charts
+from manyarms.report.simulation.overlays import overlays
+from manyarms.report.simulation.setup import arms_table, facts
+from manyarms.report.simulation.standings import rank
+from manyarms.report.simulation.summary import Summary, summarise
+from manyarms.report.simulation.timeline import Timeline
+from manyarms.report.tables import Table
+from manyarms.simulation.results import ExperimentResult
+
+_SETTINGS_PER_PAGE = 120
+_POINTS_PER_PAGE = 5_000  # Points per line, times the groups of charts.
+_FEWEST_POINTS, _MOST_POINTS = 24, 250
+
+
+class Setting(NamedTuple):
+    name: str
+    totals: str
+    charts: list[Chart]
+
+
+class Section(NamedTuple):
+    summary: Summary
+    facts: dict[str, str]
+    arms: Table
+    overlays: list[Chart]
+    settings: list[Setting]
+    left_out: int
+
+
+def sections(results: Sequence[ExperimentResult]) -> list[Section]:
+    counts = [len(result.outcomes) for result in results]
+    fitting = (
+        most
+        for most in range(_SETTINGS_PER_PAGE, 1, -1)
+        if sum(min(count, most) for count in counts) <= _SETTINGS_PER_PAGE
+    )
+    settings = next(fitting, 1)
+    groups = sum(min(count, settings) + 1 for count in counts)
+    points = min(max(_POINTS_PER_PAGE // groups, _FEWEST_POINTS), _MOST_POINTS)
+    return [_section(result, settings, points) for result in results]
+
+
+def _section(result: ExperimentResult, most_settings: int, points: int) -> Section:
+    standings, timeline = rank(result), Timeline(result.scenario, points)
+    listed, write = [each for each in standings.entrants if not each.added], standings.precision.write
+    settings = [
+        Setting(
+            entrant.name,
+            f"reward {write(entrant.reward.mean)}, regret {write(entrant.regret.mean)}",
+            arm_charts(result.scenario.experiment, entrant.outcome, timeline),
+        )
+        for entrant in listed[:most_settings]
+    ]
+    return Section(
+        summary=summarise(standings),
+        facts=facts(result.scenario),
+        arms=arms_table(standings),
+        overlays=overlays(standings, timeline),
+        settings=settings,
+        left_out=len(listed) - len(settings),
+    )

@@ -1,0 +1,108 @@
+"""What was simulated: the arms, the world and the pace."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from manyarms.report.numbers import counted, number, percent
+from manyarms.report.simulation.standings import Standings
+from manyarms.report.tables import Cell, Column, Row, Table
+from manyarms.simulation.scenario import Scenario
+from manyarms.spec.arms import ArmSpec, Delay
+from manyarms.spec.world import WorldSpec
+
+_ARMS_LISTED = 200
+_CHANGES_LISTED = 8
+_DIGITS = 10  # What the user typed is repeated in full.
+
+
+def facts(scenario: Scenario) -> dict[str, str]:
+    simulation, serving = scenario.experiment.config.simulation, scenario.experiment.config.serving
+    updates = "every trial" if scenario.update_steps == 1 else f"every {scenario.update_steps:,} trials"
+    if scenario.first_update != scenario.update_steps:
+        updates += f", first after {scenario.first_update:,}"
+    found = {"Runs": f"{scenario.runs:,}", "Trials per run": f"{scenario.trials:,}"}
+    if visitors := simulation.visitors_per_day:
+        days = number(scenario.trials / visitors, 3)
+        found["Length"] = f"{days} day{'s' * (days != '1')} at {_exact(visitors)} a day"
+    found |= {"Updates": updates, "Seed": str(scenario.seed)}
+    found["Serving floor"] = f"{_rate(serving.floor)} of traffic" if serving and serving.floor else "none"
+    if serving and serving.traffic < 1:
+        found["Traffic entering"] = _rate(serving.traffic)
+    if serving and serving.holdout:
+        found["Holdout"] = _rate(serving.holdout)
+    if simulation.reward_delay:
+        found["Reward delay"] = _delay(simulation.reward_delay)
+    if scenario.window:
+        found["Reward window"] = counted(scenario.window, "step")
+    return found | _world(scenario)
+
+
+def arms_table(standings: Standings) -> Table:
+    experiment, leader = standings.result.scenario.experiment, standings.leader
+    shares, built_in = leader.outcome.shares, isinstance(experiment.world, WorldSpec)
+    listed, caption = np.arange(len(shares)), ""
+    if len(shares) > _CHANGES_LISTED:
+        listed, caption = np.argsort(-shares, kind="stable")[:_ARMS_LISTED], "Most shown first."
+    if len(listed) < len(shares):
+        caption = f"The {len(listed)} most shown of {len(shares):,} arms."
+    rows = []
+    for place in listed:
+        arm, share = experiment.arms[place], float(shares[place])
+        pays = Cell(_payout(arm), _timing(arm)) if built_in else Cell("set by the world", tone="quiet")
+        rows.append(Row([Cell(str(arm.name)), pays, Cell(percent(share), bar=share)]))
+    columns = [Column("Arm", False), Column("True rate", False), Column(f"Traffic under {leader.name}")]
+    return Table(columns, rows, caption)
+
+
+def _world(scenario: Scenario) -> dict[str, str]:
+    world = scenario.experiment.world
+    if not isinstance(world, WorldSpec):
+        return {"World": ", ".join([world.id, *(f"{key} {value}" for key, value in world.given().items())])}
+    found = {}
+    if set(world.trend.values()) != {1.0}:
+        found["Trend in all rates"] = _schedule(world.trend, lambda factor: f"×{_exact(factor)}")
+    if world.smooth:
+        found["Schedules"] = "move evenly between their steps"
+    if world.seasons:
+        waves = (f"±{_rate(each.amplitude)} every {counted(each.period, 'step')}" for each in world.seasons)
+        found["Seasons"] = ", ".join(waves)
+    if world.drift:
+        found["Drift in log rates"] = f"sd {_exact(world.drift.sd)} over {counted(world.drift.over, 'step')}"
+    return found
+
+
+def _payout(arm: ArmSpec) -> str:
+    rate, mean = _schedule(arm.p or {}, _rate), _schedule(arm.mean or {}, _exact)
+    if arm.type == "bernoulli":
+        return rate if arm.reward == 1 else f"{rate}; pays {_exact(arm.reward)}"
+    amount = f"mean {mean}; sd {_exact(arm.sd or 0.0)}"
+    return amount if arm.type == "normal" else f"{rate}; orders of {amount}"
+
+
+def _timing(arm: ArmSpec) -> list[str]:
+    notes = [
+        arm.arrives and f"arrives at step {arm.arrives:,}",
+        arm.retires and f"retires at step {arm.retires:,}",
+        arm.reward_delay and f"reward delay: {_delay(arm.reward_delay)}",
+    ]
+    return [note for note in notes if note]
+
+
+def _schedule(levels: Mapping[int, float], write: Callable[[float], str]) -> str:
+    parts = [write(level) + (f" at step {step:,}" if step else "") for step, level in sorted(levels.items())]
+    if len(parts) > _CHANGES_LISTED + 1:
+        parts[_CHANGES_LISTED:] = [counted(len(parts) - _CHANGES_LISTED, "more change")]
+    return ", then ".join(parts)
+
+
+def _delay(delay: Delay) -> str:
+    return f"{delay.type}, mean {_exact(delay.mean)} steps" + (f", sd {_exact(delay.sd)}" if delay.sd else "")
+
+
+def _rate(chance: float) -> str:
+    return f"{_exact(100 * chance)}%"
+
+
+def _exact(value: float) -> str:
+    return number(value, _DIGITS)

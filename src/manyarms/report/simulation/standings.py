@@ -1,0 +1,105 @@
+"""An experiment's settings and baselines, in order of reward."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from manyarms.report.numbers import Precision, percent
+from manyarms.report.simulation.gains import Gain, gain
+from manyarms.report.tables import Cell, Column, Row, Table, estimate_cell
+from manyarms.simulation.outcome import Interval, Outcome
+from manyarms.simulation.results import ExperimentResult
+
+
+class Entrant(NamedTuple):
+    name: str
+    outcome: Outcome
+    reward: Interval
+    regret: Interval
+    added: bool  # A baseline that the file does not list.
+
+
+class Standings(NamedTuple):
+    result: ExperimentResult
+    entrants: list[Entrant]  # Most reward first.
+    even_split: Entrant
+    ab_test: Entrant
+    precision: Precision
+
+    @property
+    def leader(self) -> Entrant:
+        return self.entrants[0]
+
+    def role(self, entrant: Entrant) -> str:
+        """Which baseline this is, if it is one."""
+        return "even split" if entrant is self.even_split else "A/B test" if entrant is self.ab_test else ""
+
+
+def rank(result: ExperimentResult) -> Standings:
+    if result.baselines is None:
+        raise ValueError("a report needs the baselines; see with_baselines")
+    added = [outcome for outcome in result.baselines if outcome not in result.outcomes]
+    seen: Counter[str] = Counter()
+    entrants = {}
+    for outcome in (*result.outcomes, *added):
+        label = outcome.label
+        seen[label] += 1
+        name = label if seen[label] == 1 else f"{label} #{seen[label]}"
+        entrants[outcome] = Entrant(name, outcome, outcome.reward, outcome.regret, outcome in added)
+    ranked = sorted(entrants.values(), key=lambda entrant: -entrant.reward.mean)
+    even_split, ab_test = (entrants[outcome] for outcome in result.baselines)
+    return Standings(result, ranked, even_split, ab_test, Precision.of(each.reward for each in ranked))
+
+
+def standings_table(standings: Standings) -> Table:
+    precision, baselines = standings.precision, (standings.even_split, standings.ab_test)
+    rows = []
+    for entrant in standings.entrants:
+        role = standings.role(entrant)
+        gains = [
+            Cell("baseline", tone="quiet")
+            if entrant is baseline
+            else _gain_cell(gain(entrant.outcome, baseline.outcome), precision)
+            for baseline in baselines
+        ]
+        name = Cell(entrant.name, [f"the {role}{', added' if entrant.added else ''}"] if role else [])
+        reward, regret = (estimate_cell(each, precision) for each in (entrant.reward, entrant.regret))
+        rows.append(Row([name, reward, *gains, regret], entrant is standings.leader, essential=bool(role)))
+    titles = ("Reward per run", "Over an even split", "Over an A/B test", "Regret per run")
+    intervals = "Ranges are 95% intervals; gains compare the same runs. " * (
+        standings.result.scenario.runs > 1
+    )
+    columns = [Column("Algorithm", numeric=False), *map(Column, titles)]
+    return Table(columns, rows, intervals + _about_the_test(standings))
+
+
+def _gain_cell(gained: Gain, precision: Precision) -> Cell:
+    amount, share = gained
+    cell = estimate_cell(amount, precision, signed=True)
+    text, details = cell.text, list(cell.details)
+    if share is not None:
+        text += f" ({percent(share.mean, signed=True)})"
+        if share.low is not None and share.high is not None:
+            details.append(f"{percent(share.low, signed=True)} to {percent(share.high, signed=True)}")
+    if gained.is_noise and not gained.is_tie:
+        details.append("within noise")
+    if gained.is_noise or amount.low is None:
+        return Cell(text, details)
+    return Cell(text, details, "good" if amount.mean > 0 else "bad")
+
+
+def _about_the_test(standings: Standings) -> str:
+    test, trials = standings.ab_test, standings.result.scenario.trials
+    commit_after = test.outcome.algorithm.model_dump(by_alias=False)["commit_after"]
+    if test.added:
+        return (
+            "The file lists no A/B test, so one was added that commits to its winner "
+            f"after a fifth of the trials ({commit_after:,})."
+        )
+    kind = type(test.outcome.algorithm)
+    tests = sum(type(outcome.algorithm) is kind for outcome in standings.result.outcomes)
+    which = "the file's own" if tests == 1 else f"the best of the file's {tests}"
+    if commit_after >= trials:
+        return (
+            f"The A/B test is {which}. It needs {commit_after:,} trials, so it never gets to use its winner."
+        )
+    return f"The A/B test is {which}, which commits to its winner after {commit_after:,} trials."

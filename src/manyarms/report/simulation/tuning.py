@@ -1,0 +1,54 @@
+"""A grid of settings as a ranked table, with its winner's re-run."""
+
+from typing import NamedTuple
+
+from manyarms.report.numbers import Precision, counted
+from manyarms.report.simulation.gains import covers_zero
+from manyarms.report.tables import Cell, Column, Row, Table, estimate_cell
+from manyarms.simulation.outcome import Outcome, interval
+from manyarms.simulation.results import Tuning
+
+
+class TuningSummary(NamedTuple):
+    title: str
+    sentence: str
+    table: Table
+
+
+def summarise_tuning(tuning: Tuning) -> TuningSummary:
+    winner, rerun = tuning.ranked[0], tuning.rerun
+    precision = Precision.of(outcome.regret for outcome in tuning.ranked)
+
+    def row(name: Cell, outcome: Outcome, behind: Cell) -> Row:
+        regret, reward = (estimate_cell(each, precision) for each in (outcome.regret, outcome.reward))
+        return Row([name, regret, behind, reward], marked=outcome is winner)
+
+    rows = [
+        row(Cell(f"1. {winner.label}"), winner, Cell("winner", tone="quiet")),
+        row(Cell("The winner on fresh seeds"), rerun, Cell("re-run", tone="quiet")),
+    ]
+    close = 0
+    for place, outcome in enumerate(tuning.ranked[1:], 2):
+        behind = interval(outcome.run_regrets - winner.run_regrets)
+        cell = estimate_cell(behind, precision, signed=True)
+        if covers_zero(behind):
+            close += 1
+            cell = Cell(cell.text, [*cell.details, "within noise"])
+        rows.append(row(Cell(f"{place}. {outcome.label}"), outcome, cell))
+
+    span = precision.span(rerun.regret)
+    sentence = (
+        f"Of {counted(len(tuning.ranked), 'setting')}, {winner.label} had the least regret: "
+        f"{precision.write(winner.regret.mean)} per run. "
+        "Re-run on fresh seeds, which had no part in choosing it, "
+        f"it had {precision.write(rerun.regret.mean)}{f' (95% interval {span})' if span else ''}; "
+        "that is the figure to expect."
+    )
+    if close:
+        sentence += f" {counted(close, 'other setting')} came within noise of it."
+    columns = [
+        Column("Setting", False),
+        *map(Column, ("Regret per run", "Above the winner", "Reward per run")),
+    ]
+    caption = "Ranked by regret, which luck moves less than reward."
+    return TuningSummary(f"Tuning {winner.algorithm.id}", sentence, Table(columns, rows, caption))
