@@ -1,0 +1,65 @@
+"""A column as it is stored, and as it is read."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from manyarms.core.errors import InputError, brief
+from manyarms.tables.database import Database
+
+_WHOLE_TYPES = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT")
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column whose every row is known to be readable. In an f-string it is its SQL expression."""
+
+    name: str
+    kind: Literal["text", "number", "time"]
+    sql: str
+
+    def __str__(self) -> str:
+        return f"({self.sql})"
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A column as the source has it. `sql` is its name in the database, which no user chose."""
+
+    database: Database
+    name: str
+    sql: str
+    type: str
+
+    @property
+    def is_text(self) -> bool:
+        return self.type == "VARCHAR"
+
+    @property
+    def is_whole(self) -> bool:
+        return self.type.removeprefix("U") in _WHOLE_TYPES
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.is_whole or self.type.startswith(("DOUBLE", "FLOAT", "DECIMAL"))
+
+    @property
+    def is_time(self) -> bool:
+        return self.type.startswith(("DATE", "TIMESTAMP"))
+
+    def first(self, condition: str) -> tuple[int, str | None] | None:
+        """The first row for which a SQL condition holds, and its cell as text."""
+        # Rows are seldom at fault, and asking whether any is reads less than asking which.
+        if not self.database.fetch(f"SELECT 1 FROM rows WHERE {condition} LIMIT 1"):
+            return None
+        query = f"SELECT row, {self.sql}::VARCHAR FROM rows WHERE {condition} ORDER BY row LIMIT 1"
+        [(row, cell)] = self.database.fetch(query)
+        return row, cell
+
+    def refuse(self, condition: str, cause: str) -> None:
+        if found := self.first(condition):
+            raise self.error(found, cause)
+
+    def error(self, found: tuple[int, str | None], cause: str) -> InputError:
+        row, cell = found
+        holds = f"holds {brief(cell)}" if cell else "is empty"
+        return InputError(f"{self.database.label}, row {row}: column {brief(self.name)} {holds}; {cause}")

@@ -1,0 +1,98 @@
+"""The private DuckDB database behind one table.
+
+It holds the relation `rows`: `row`, the number that a spreadsheet would show, and the columns `c0`, `c1`, ...
+"""
+
+import contextlib
+import glob
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from manyarms.core.errors import InputError
+
+MOST_COLUMNS = 20_000
+
+# What does not fit goes to the temporary folder.
+_MEMORY = "500MB"
+_READ_FAULTS = (duckdb.IOException, duckdb.InvalidInputException, duckdb.ConversionException, OSError)
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+class Database:
+    def __init__(self, label: str) -> None:
+        self.label = label
+        self.names: list[str] = []
+        self.notes: list[str] = []
+        # Whether the source says what is text and what is a number, as Parquet does and CSV does not.
+        self.typed = True
+        # Whether the source hints that 1.234 may be a thousand and more, as semicolons do.
+        self.continental = False
+        self._folder = tempfile.TemporaryDirectory(prefix="manyarms-")
+        self.folder = Path(self._folder.name)
+        self.connection = duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "python_enable_replacements": False,
+                "memory_limit": _MEMORY,
+                "temp_directory": str(self.folder / "spill"),
+            }
+        )
+        self.connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+        self.connection.execute("SET GLOBAL enable_external_file_cache = false")
+
+    def close(self) -> None:
+        self.connection.close()
+        self._folder.cleanup()
+
+    def name_columns(self, names: list[str]) -> None:
+        if len(names) > MOST_COLUMNS:
+            raise InputError(f"{self.label} has {len(names):,} columns; the limit is {MOST_COLUMNS:,}")
+        if not names:
+            raise InputError(f"{self.label} is empty")
+        self.names = names
+
+    def file(self, path: Path) -> str:
+        """A path as SQL that names this one local file, whatever characters it holds."""
+        text = path.absolute().as_posix()
+        if glob.escape(text) != text or "\\" in text or not text.isprintable():
+            link = self.folder / "link"
+            link.symlink_to(path.absolute())
+            text = link.as_posix()
+        return literal(text)
+
+    def fetch(self, query: str) -> list[Any]:
+        with self.reading():
+            return self.connection.execute(query).fetchall()
+
+    def append(self, batch: pa.Table) -> None:
+        """Add rows, whose first column is their numbers."""
+        names = ["row", *(f"c{index}" for index in range(batch.num_columns - 1))]
+        self.connection.register("batch", batch.rename_columns(names))
+        self.fetch("CREATE TABLE IF NOT EXISTS rows AS FROM batch LIMIT 0; INSERT INTO rows FROM batch")
+        self.connection.unregister("batch")
+
+    def stream(self, query: str, size: int) -> Iterator[pa.RecordBatch]:
+        # A cursor of its own, so that other queries can run between batches.
+        with self.reading(), self.connection.cursor() as cursor:
+            yield from cursor.sql(query).to_arrow_reader(size)
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        try:
+            yield
+        except _READ_FAULTS as error:
+            cause = getattr(error, "strerror", None) or str(error).splitlines()[0].split("Error: ")[-1]
+            raise InputError(f"cannot read {self.label}: {cause[:300]}") from error

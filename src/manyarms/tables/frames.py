@@ -1,0 +1,73 @@
+"""Tables in memory: data frames, a mapping of columns, or a list of mappings."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pyarrow as pa
+
+from manyarms.core.errors import InputError, brief
+from manyarms.tables.database import Database
+
+
+def load_frame(database: Database, source: Any, bare: str | None) -> None:
+    columns = _columns(source, bare)
+    arrays = [_array(name, values) for name, values in columns.items()]
+    if len(lengths := {len(array) for array in arrays}) > 1:
+        raise InputError(f"the table's columns should have one length, not {brief(sorted(lengths))}")
+    table = pa.table(arrays, names=list(map(str, columns)))
+    while any(pa.types.is_struct(kind) for kind in table.schema.types):
+        table = table.flatten()
+    database.name_columns(table.column_names)
+    database.append(table.add_column(0, "row", pa.array(np.arange(1, len(table) + 1))))
+
+
+def _columns(source: Any, bare: str | None) -> Mapping[Any, Any]:
+    if isinstance(source, Mapping):
+        return source
+    if isinstance(source, np.ndarray) and source.dtype.names:
+        return {name: source[name] for name in source.dtype.names}
+    if isinstance(source, pa.RecordBatch | pa.RecordBatchReader):
+        source = pa.table(source)
+    try:
+        frame = nw.from_native(source, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise InputError("the table has two columns of one name; rename one") from error
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    if isinstance(frame, nw.DataFrame):
+        return {column.name: column for column in frame.iter_columns()}
+    if isinstance(source, Iterable) and not isinstance(source, bytes):
+        rows = list(source)
+        if all(isinstance(row, Mapping) for row in rows):
+            names = dict.fromkeys(name for row in rows for name in row)
+            return {name: [row.get(name) for row in rows] for name in names}
+        if bare is not None:
+            return {bare: rows}
+    raise InputError(
+        "a table should be a path, a pandas, Polars or Arrow table, a mapping of columns or a list of "
+        f"mappings, not {brief(source)}"
+    )
+
+
+def _array(name: object, values: Any) -> pa.Array:
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        raise InputError(f"column {brief(name)} should be a list of values, not {brief(values)}")
+    values = values if hasattr(values, "__len__") else list(values)
+    try:
+        array = values.to_arrow() if isinstance(values, nw.Series) else pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):
+        # A column of mixed types is text, which can still be read as numbers or times.
+        array = pa.array([_text(value) for value in values], pa.string())
+    if pa.types.is_dictionary(array.type):
+        return array.cast(
+            pa.large_string() if pa.types.is_string_view(array.type.value_type) else array.type.value_type
+        )
+    return array.cast(pa.float32()) if pa.types.is_float16(array.type) else array
+
+
+def _text(value: object) -> str | None:
+    if isinstance(value, str):
+        return value
+    return None if value is None or str(value) in ("nan", "<NA>", "NaT") else str(value)

@@ -1,0 +1,119 @@
+"""Rows of cells, from CSV or a workbook, into a table: find the header, and keep every row below it."""
+
+import functools
+import itertools
+import math
+import re
+import statistics
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from manyarms.core.errors import InputError, brief
+from manyarms.tables.database import Database
+from manyarms.tables.formulas import unguard
+
+Row = Sequence[str]
+
+SAMPLE_ROWS = 200
+_BATCH_CELLS = 500_000
+_TOTAL = r"(?i)((grand )?totals?|sum|summe|gesamt|overall):?"
+# What a list of ids is headed with. An id hardly ever consists of such words alone.
+_HEADING = re.compile(
+    r"(?:unit|user|visitor|customer|client|account|member|subscriber|recipient|contact|session|device"
+    r"|anonymous|distinct|external|e-?mail|address|uu?id|id|key|name|number)s?|[\s_.-]",
+    re.IGNORECASE,
+)
+
+
+def read_header(database: Database, sample: list[Row], bare: str | None) -> int:
+    """Name the columns from the first rows, and return how many rows precede the data."""
+    filled = {
+        number: places
+        for number, row in enumerate(sample)
+        if (places := [place for place, cell in enumerate(row) if cell.strip()])
+    }
+    if not filled:
+        raise InputError(f"{database.label} is empty")
+    widest = max(places[-1] for places in filled.values())
+    if bare is not None and widest == 0 and _HEADING.sub("", sample[min(filled)][0]):
+        database.name_columns([bare])
+        return 0
+    # A title or a note reaches less far to the right than the data does, or fills fewer cells.
+    reach = max(statistics.median_high(places[-1] for places in filled.values()), min(widest, 1))
+    count = statistics.median_high(map(len, filled.values()))
+    header = next(
+        (number for number, places in filled.items() if places[-1] >= reach and 2 * len(places) >= count),
+        min(filled),
+    )
+    if above := [number for number in filled if number < header]:
+        first = sample[above[0]][filled[above[0]][0]]
+        database.notes.append(
+            f"Row {header + 1} of {database.label} was taken as the header; what is above it, "
+            f"from {brief(first)} on, was left out."
+        )
+    names = unguard(pa.array(sample[header], pa.string())).to_pylist()
+    database.name_columns([name or f"column {place + 1}" for place, name in enumerate(names)])
+    return header + 1
+
+
+def load_rows(database: Database, rows: Iterable[Row], bare: str | None) -> None:
+    rows = iter(rows)
+    sample = list(itertools.islice(rows, SAMPLE_ROWS))
+    start = read_header(database, sample, bare)
+    width = len(database.names)
+    body = _fitted(database, itertools.chain(sample[start:], rows), start + 1)
+    append_cells(database, [pa.array([], pa.string())] * width, start + 1)
+    while cells := list(itertools.chain.from_iterable(itertools.islice(body, _BATCH_CELLS // width))):
+        append_cells(
+            database, [pa.array(cells[place::width], pa.string()) for place in range(width)], start + 1
+        )
+        start += len(cells) // width
+
+
+def append_cells(database: Database, columns: Sequence[pa.Array], first_row: int) -> None:
+    """Add consecutive rows of text, less those that are wholly empty."""
+    texts = [unguard(column) for column in columns]
+    used = functools.reduce(pc.or_, (pc.not_equal(text, "") for text in texts))
+    numbers = pa.array(np.arange(first_row, first_row + len(used)))
+    database.append(pa.table([numbers, *texts], names=[""] * (len(texts) + 1)).filter(used))
+
+
+def leave_out_total(database: Database) -> None:
+    """Remove a last row that is labelled as a total and does add up the rows above it."""
+    for number, *cells in database.fetch("FROM rows WHERE row = (SELECT max(row) FROM rows)"):
+        if not any(re.fullmatch(_TOTAL, cell) for cell in cells):
+            return
+        for place in (place for place, cell in enumerate(cells) if re.search(r"\d", cell)):
+            for spelling in (f"replace(c{place}, ',', '')", f"replace(replace(c{place}, '.', ''), ',', '.')"):
+                value = f"TRY_CAST(regexp_replace({spelling}, '[^0-9.eE-]', '', 'g') AS DOUBLE)"
+                [(above, total, count)] = database.fetch(
+                    f"SELECT sum({value}) FILTER (row < {number}), sum({value}) FILTER (row = {number}), "
+                    "count(*) FROM rows"
+                )
+                if count > 2 and above and total and math.isclose(above, total, rel_tol=1e-6):
+                    database.fetch(f"DELETE FROM rows WHERE row = {number}")
+                    database.notes.append(
+                        f"Row {number} of {database.label} totals the others and was left out."
+                    )
+                    return
+
+
+def _fitted(database: Database, rows: Iterable[Row], first_row: int) -> Iterator[Row]:
+    width = len(database.names)
+    named = max((i + 1 for i, name in enumerate(database.names) if name != f"column {i + 1}"), default=0)
+    for number, row in enumerate(rows, first_row):
+        if len(row) == width:
+            yield row
+        elif not "".join(row).strip() or (len(row) >= named and not "".join(row[width:]).strip()):
+            yield [*row[:width], *[""] * (width - len(row))]
+        else:
+            hint = (
+                "put quotes around a value that holds the separator" if len(row) > width else "is it cut off?"
+            )
+            raise InputError(
+                f"{database.label}, row {number}: {len(row)} cells under a header of {width}, "
+                f"in {brief(list(row))}; {hint}"
+            )

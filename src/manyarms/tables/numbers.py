@@ -1,0 +1,118 @@
+"""Numbers as people write them, as SQL."""
+
+from manyarms.core.errors import brief
+from manyarms.tables.column import Cells
+from manyarms.tables.database import literal
+
+_ABSENT = "'', 'na', 'n/a', '#n/a', 'nan', 'null', 'none', '<na>', 'nat', '-', '\\n'"
+_YES = "'yes', 'y', 'true', 't', 'ja', 'oui', 'sí', 'si', 'wahr', 'vrai'"
+_NO = "'no', 'n', 'false', 'f', 'nein', 'non', 'falsch', 'faux'"
+_GAP = r"[ '’\x{a0}\x{202f}\x{2009}]"
+_CURRENCY = r"\p{Sc}"
+_EXPONENT = r"([eE][+-]?\d+)?"
+_TWO_WAYS = r"[1-9]\d{0,2}[.,]\d{3}"
+# The second form of grouping is India's: 12,34,567.
+_DIGITS = {
+    ".": rf"(\d*|[1-9]\d{{0,2}}((,|{_GAP})\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}})(\.\d*)?{_EXPONENT}",
+    ",": rf"(\d*|[1-9]\d{{0,2}}((\.|{_GAP})\d{{3}})+)(,\d*)?{_EXPONENT}",
+}
+
+
+def is_absent(cells: Cells) -> str:
+    return f"({cells.sql} IS NULL OR lower(trim({cells.sql}::VARCHAR)) IN ({_ABSENT}))"
+
+
+def read(cells: Cells, neighbours: list[Cells], decimal: str | None, optional: bool) -> str:
+    """SQL for the column as doubles, once every row is known to be one."""
+    if cells.is_numeric or cells.type == "BOOLEAN":
+        sql = f"{cells.sql}::DOUBLE"
+        if optional:
+            sql = f"nullif({sql}, 'nan'::DOUBLE)"
+        absent = f"{sql} IS NULL"
+    else:
+        sql, absent = _from_text(cells, neighbours, decimal), is_absent(cells)
+        if optional:
+            sql = f"nullif({sql}, 'nan'::DOUBLE)"
+    unread = f"NOT coalesce(isfinite({sql}), false)"
+    if optional:
+        cells.refuse(f"{unread} AND NOT {absent}", "it should be a finite number, yes or no, or empty")
+    else:
+        cells.refuse(unread, "every row needs a finite number, or yes or no, there")
+    return sql
+
+
+def are_all(cells: Cells) -> bool:
+    """Whether a text column holds numbers and nothing else. Words such as yes, and codes, are not numbers."""
+    digits = _digits(cells)
+    spelled = f"regexp_matches({digits}, '\\d') AND ({_fits(digits, '.')} OR {_fits(digits, ',')})"
+    number = f"CASE WHEN TRY_CAST({cells.sql} AS DOUBLE) IS NULL THEN {spelled} ELSE true END"
+    code = rf"regexp_matches({cells.sql}, '^0\d|^\d{{16,}}$|_|^(?i:inf)')"
+    return not cells.first(f"({code} OR NOT {number}) AND NOT {is_absent(cells)}")
+
+
+def _from_text(cells: Cells, neighbours: list[Cells], decimal: str | None) -> str:
+    text = f"{cells.sql}::VARCHAR"
+    plain = f"TRY_CAST({text} AS DOUBLE)"
+    doubtful = cells.database.continental or decimal == ","
+    unusual = f"{plain} IS NULL" + (f" OR contains({text}, '.')" if doubtful else "")
+    if not cells.first(f"{text} IS NOT NULL AND ({unusual})"):
+        return plain
+    _refuse_mixed_currencies(cells)
+    mark, digits = decimal or _decimal_mark(cells, neighbours), _digits(cells)
+    bare = f"replace(regexp_replace({digits}, {literal(f'[^0-9eE+{mark}-]')}, '', 'g'), ',', '.')"
+    sign = rf"CASE WHEN regexp_matches({text}, '^[^\d]*[-−–(]|-\s*$') THEN -1 ELSE 1 END"
+    scale = f"CASE WHEN contains({text}, '%') THEN 100 ELSE 1 END"
+    quick = plain if mark == "." else f"TRY_CAST(replace(replace({text}, '.', '?'), ',', '.') AS DOUBLE)"
+    return (
+        f"coalesce({quick}, CASE WHEN lower(trim({text})) IN ({_YES}) THEN 1"
+        f" WHEN lower(trim({text})) IN ({_NO}) THEN 0"
+        f" WHEN {_fits(digits, mark)} THEN {sign} * TRY_CAST({bare} AS DOUBLE) / {scale} END)"
+    )
+
+
+def _digits(cells: Cells) -> str:
+    """A cell without the sign, brackets, currency and per cent sign around its digits."""
+    edge = rf"[\s\x{{a0}}\x{{202f}}{_CURRENCY}]*"
+    unsigned = rf"regexp_replace({cells.sql}::VARCHAR, '^{edge}(?:\((.*)\)|[-+−–](.*)|(.*)-)\s*$', '\1\2\3')"
+    return f"regexp_replace({unsigned}, '^{edge}|{edge}%?$', '', 'g')"
+
+
+def _fits(digits: str, mark: str) -> str:
+    return f"regexp_full_match({digits}, {literal(_DIGITS[mark])})"
+
+
+def _proof(cells: Cells, mark: str) -> tuple[int, str | None] | None:
+    """The first cell that is a number only if `mark` is the decimal mark."""
+    digits, other = _digits(cells), "," if mark == "." else "."
+    marked = f"regexp_matches({cells.sql}::VARCHAR, {literal(f'[{mark}]|[{other}].*[{other}]')})"
+    return cells.first(f"CASE WHEN {marked} THEN {_fits(digits, mark)} AND NOT {_fits(digits, other)} END")
+
+
+def _decimal_mark(cells: Cells, neighbours: list[Cells]) -> str:
+    point, comma = _proof(cells, "."), _proof(cells, ",")
+    if point and comma:
+        earlier, later = sorted([point, comma])
+        raise cells.error(later, f"row {earlier[0]} holds {brief(earlier[1])}, with another decimal mark")
+    if point or comma:
+        return "." if point else ","
+    two_ways = f"regexp_full_match({_digits(cells)}, '{_TWO_WAYS}')"
+    if not cells.database.continental:
+        two_ways += f" AND contains({cells.sql}::VARCHAR, ',')"
+    if not (doubtful := cells.first(two_ways)):
+        return "."
+    others = [other for other in neighbours if other.is_text and are_all(other)]
+    marks = [mark for mark in ".," if any(_proof(other, mark) for other in others)]
+    if len(marks) == 1:
+        return marks[0]
+    raise cells.error(
+        doubtful,
+        "that mark could set off thousands or decimals. Save the file as comma-separated, with a point for "
+        "decimals and nothing between thousands, or give the decimal mark (--decimal)",
+    )
+
+
+def _refuse_mixed_currencies(cells: Cells) -> None:
+    symbol = f"regexp_extract({cells.sql}::VARCHAR, '{_CURRENCY}')"
+    if found := cells.database.fetch(f"SELECT {symbol} FROM rows WHERE {symbol} <> '' LIMIT 1"):
+        first = found[0][0]
+        cells.refuse(f"{symbol} NOT IN ('', {literal(first)})", f"other rows are in {first}")

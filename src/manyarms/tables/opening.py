@@ -1,0 +1,92 @@
+"""Telling what kind of table a source is. A file's content decides, and not its name."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from manyarms.core.errors import InputError, brief
+from manyarms.tables import streams
+from manyarms.tables.database import Database
+from manyarms.tables.delimited import load_delimited
+from manyarms.tables.frames import load_frame
+from manyarms.tables.nested import load_json, load_parquet
+from manyarms.tables.table import Table
+from manyarms.tables.workbook import load_workbook
+
+# A path, a pandas, Polars or Arrow table, a mapping of columns, or a list of mappings.
+TableLike: TypeAlias = Any
+
+
+def open_table(
+    source: TableLike,
+    *,
+    bare: str | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    day_first: bool | None = None,
+) -> Table:
+    """Open a local CSV, TSV, Excel, JSON Lines or Parquet file, compressed or not, or a table in memory.
+
+    With `bare`, the source may also be a plain list with no header, such as one of ids; its column gets
+    that name. A list that is headed by a name such as `user_id` or `E-mail` keeps its own.
+    `sheet`, `decimal` ("." or ",") and `day_first` settle what a file leaves open. Messages call them
+    --sheet, --decimal and --day-first.
+    """
+    if decimal not in (None, ".", ","):
+        raise InputError(f"the decimal mark should be '.' or ',', not {brief(decimal)}")
+    is_path = isinstance(source, str | os.PathLike)
+    database = Database(os.fspath(source) if is_path else "the table")
+    try:
+        if is_path:
+            _load_file(database, Path(source), bare, sheet)
+        else:
+            load_frame(database, source, bare)
+        return Table(database, decimal, day_first)
+    except BaseException:
+        database.close()
+        raise
+
+
+def _load_file(database: Database, path: Path, bare: str | None, sheet: str | None) -> None:
+    if re.match(r"\w\w+://|.*\0", database.label):
+        raise InputError(f"{brief(database.label)} is not the path of a local file; download it first")
+    try:
+        with database.reading():
+            _load_by_content(database, path if path.is_file() else _copy(database, path), bare, sheet)
+    except streams.DAMAGE as error:
+        raise InputError(f"cannot read {database.label}: it is damaged or cut off ({error})") from error
+    except UnicodeError as error:
+        raise InputError(
+            f"{database.label} is not a table, or not all in one encoding; save it as UTF-8 ({error})"
+        ) from error
+
+
+def _load_by_content(database: Database, path: Path, bare: str | None, sheet: str | None) -> None:
+    if streams.is_workbook(path):
+        return load_workbook(database, path, sheet, bare)
+    with streams.open_bytes(path) as file:
+        start = file.read(5)
+    if start.startswith((b"PAR1\x15", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) and streams.unpacker(path):
+        path = _copy(database, path, unpack=True)
+        if streams.is_workbook(path):
+            return load_workbook(database, path, sheet, bare)
+    if start.startswith(b"PAR1") and not start[4:].isalnum():
+        return load_parquet(database, path)
+    encoding = streams.encoding_of(path)
+    with streams.open_text(path, encoding) as text:
+        opening = text.read(4096)
+    if re.match(r'\s*(\[\s*)?\{\s*["}]', opening):
+        return load_json(database, path, encoding)
+    if "\0" in opening.partition("\n")[0]:
+        raise InputError(f"{database.label} is not CSV, TSV, Excel, JSON Lines or Parquet")
+    return load_delimited(database, path, encoding, bare)
+
+
+def _copy(database: Database, path: Path, unpack: bool = False) -> Path:
+    """A plain file, for what cannot be read twice or out of order: a pipe, or a compressed workbook."""
+    copy = database.folder / ("unpacked" if unpack else "piped")
+    with streams.open_bytes(path) if unpack else path.open("rb") as source, copy.open("wb") as target:
+        shutil.copyfileobj(source, target)
+    return copy

@@ -1,0 +1,168 @@
+"""An open table: its columns by name, read as text, numbers or times."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from manyarms.core.errors import InputError, brief, suggest
+from manyarms.tables import numbers, times
+from manyarms.tables.column import Cells, Column
+from manyarms.tables.database import Database, literal
+
+BATCH_ROWS = 1 << 17
+
+
+def plain_name(name: str) -> str:
+    """A column's name without the case, spaces, hyphens and underscores that people vary."""
+    return re.sub(r"[\s_\-\u200b\ufeff]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+class Table:
+    """Rows in the source's order. `open_table` makes one; close it, or use it in a `with` block.
+
+    `text`, `number`, `time` and `value` check a whole column at once and raise an `InputError` that names
+    the first row at fault, so reading the `Column` that they return never stops halfway.
+    """
+
+    def __init__(self, database: Database, decimal: str | None = None, day_first: bool | None = None) -> None:
+        self._database, self._decimal, self._day_first = database, decimal, day_first
+        types = {name: kind for name, kind, *_ in database.fetch("DESCRIBE rows")}
+        self._cells = [
+            Cells(database, name, f"c{i}", types[f"c{i}"]) for i, name in enumerate(database.names)
+        ]
+        self._by_plain_name: dict[str, list[Cells]] = {}
+        for cells in self._cells:
+            self._by_plain_name.setdefault(plain_name(cells.name), []).append(cells)
+        #: What messages call the table.
+        self.label = database.label
+        #: The columns' names as the source spells them.
+        self.columns = list(database.names)
+        #: Sentences for the user on whatever was left out, such as a title or a row of totals. Show them.
+        self.notes = database.notes
+        #: Each row's number as messages give it: in CSV and Excel, the one that a spreadsheet shows.
+        self.row = Column("row", "number", "row")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __len__(self) -> int:
+        return int(self.query("SELECT count(*) FROM rows")[0][0])
+
+    def close(self) -> None:
+        self._database.close()
+
+    def find(self, name: str) -> str:
+        """A column's own spelling, whatever its case and spaces. The error suggests the nearest."""
+        return self._find(name).name
+
+    def first_of(self, *names: str) -> str | None:
+        """The first of these columns that the table has, if any."""
+        return next((self.find(name) for name in names if plain_name(name) in self._by_plain_name), None)
+
+    def text(self, name: str, *, optional: bool = False) -> Column:
+        """Strings: 007 stays 007. An empty cell is an error or, if `optional`, None."""
+        cells = self._find(name)
+        sql = f"nullif({cells.sql}::VARCHAR, '')"
+        if cells.type in ("DOUBLE", "FLOAT"):
+            # One gap turns a data frame's whole numbers into floats.
+            sql = rf"CASE WHEN NOT isnan({cells.sql}) THEN regexp_replace({sql}, '\.0$', '') END"
+        if not optional:
+            cells.refuse(f"({cells.sql if cells.is_whole else sql}) IS NULL", "every row needs a value there")
+        return Column(cells.name, "text", sql)
+
+    def number(self, name: str, *, optional: bool = False) -> Column:
+        """Finite floats; yes and no are 1 and 0. An empty cell or NA is an error or, if `optional`, NaN."""
+        cells = self._find(name)
+        return Column(cells.name, "number", numbers.read(cells, self._cells, self._decimal, optional))
+
+    def time(self, name: str, *, optional: bool = False) -> Column:
+        """Seconds since 1970, as floats. A time without a zone is taken as UTC."""
+        cells = self._find(name)
+        return Column(cells.name, "time", times.read(cells, self._day_first, optional))
+
+    def value(self, name: str) -> Column:
+        """Optional numbers if the column holds nothing else, or else optional text: see the result's `kind`.
+
+        What Parquet, JSON or a data frame calls text stays text, and so do codes such as 007.
+        """
+        cells = self._find(name)
+        untyped = cells.is_text and not self._database.typed
+        if cells.is_numeric or cells.type == "BOOLEAN" or (untyped and numbers.are_all(cells)):
+            return self.number(name, optional=True)
+        return self.text(name, optional=True)
+
+    def holds_whole_numbers(self, name: str) -> bool:
+        """Whether the source itself types this column as integers, which CSV never does."""
+        return self._find(name).is_whole
+
+    def require(self, column: Column, condition: str, cause: str) -> None:
+        """Refuse the first row for which a SQL condition is false: `require(p, f"{p} > 0", "...")`."""
+        self._find(column.name).refuse(f"NOT ({condition})", cause)
+
+    def error(self, column: Column, position: int, cause: str) -> InputError:
+        """An error that names the row and the cell at this position, counted from 0, of what was read."""
+        cells = self._find(column.name)
+        found = self.query(f"SELECT row, {cells.sql}::VARCHAR FROM rows LIMIT 1 OFFSET {int(position)}")
+        return cells.error(found[0], cause)
+
+    def numbered(self, column: Column, most: int = 100_000) -> tuple[list[str], Column]:
+        """A text column's distinct values in order of appearance, and a column of places in that list.
+
+        This is the fast way to read arms or labels: the places are integers, with -1 for an empty cell.
+        """
+        found = self.query(
+            f"SELECT {column} FROM rows WHERE {column} IS NOT NULL "
+            f"GROUP BY 1 ORDER BY min(row) LIMIT {most + 1}"
+        )
+        if len(found) > most:
+            raise InputError(f"{self.label}: column {brief(column.name)} has over {most:,} different values")
+        values = [value for (value,) in found]
+        if not values:
+            return values, Column(column.name, "number", "-1::BIGINT")
+        if any("\0" in value for value in values):
+            self.require(column, f"NOT contains({column}, chr(0))", "a name cannot hold a NUL character")
+        kind = f"ENUM({', '.join(map(literal, values))})"
+        return values, Column(column.name, "number", f"coalesce(enum_code({column}::{kind})::BIGINT, -1)")
+
+    def batches(self, *columns: Column, size: int = BATCH_ROWS) -> Iterator[tuple[NDArray[Any], ...]]:
+        """The rows in order, at most `size` at a time, as one array per column. Text is an object array."""
+        return self.stream(f"SELECT {', '.join(map(str, columns))} FROM rows", size)
+
+    def read(self, *columns: Column) -> tuple[NDArray[Any], ...]:
+        """Whole columns, one array each."""
+        if parts := list(self.batches(*columns)):
+            return tuple(map(np.concatenate, zip(*parts, strict=True)))
+        return tuple(np.empty(0, object if column.kind == "text" else np.float64) for column in columns)
+
+    def query(self, sql: str) -> list[Any]:
+        """The tuples of a DuckDB query on `rows`. Write columns into it, and never a user's text."""
+        return self._database.fetch(sql)
+
+    def stream(self, sql: str, size: int = BATCH_ROWS) -> Iterator[tuple[NDArray[Any], ...]]:
+        """Like `query`, in batches of arrays."""
+        return (tuple(map(_to_numpy, batch.columns)) for batch in self._database.stream(sql, size))
+
+    def _find(self, name: str) -> Cells:
+        alike = self._by_plain_name.get(plain_name(str(name)), [])
+        found = [cells for cells in alike if cells.name == name] or alike
+        if len(found) > 1:
+            raise InputError(
+                f"{self.label} has {len(found)} columns called {brief(name)}; rename all but one"
+            )
+        if not found:
+            known = [column[:60] for column in self.columns]
+            raise InputError(f"{self.label} has no column {brief(name)}; {suggest(name, known)}")
+        return found[0]
+
+
+def _to_numpy(array: pa.Array) -> NDArray[Any]:
+    # Writable, since compiled kernels are typed for such arrays.
+    return np.asarray(array.to_numpy(zero_copy_only=False, writable=True))

@@ -1,0 +1,83 @@
+"""Dates and times as people write them, as SQL for seconds since 1970."""
+
+from manyarms.tables.column import Cells
+from manyarms.tables.database import literal
+from manyarms.tables.numbers import is_absent
+
+_CLOCKS = (
+    "",
+    " %H:%M",
+    " %H:%M:%S",
+    " %H:%M:%S.%f",
+    " %I:%M %p",
+    " %I:%M:%S %p",
+    " %H:%M:%S %z",
+    " %H:%M:%S%z",
+)
+_NAMED_MONTHS = ("%d %b %y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%a %d %b %Y", "%Y %m %d")
+_DAY_FIRST = ("%d %m %y", "%d %m %Y")
+_MONTH_FIRST = ("%m %d %y", "%m %d %Y")
+_EXCEL_1970 = 25569
+
+
+def read(cells: Cells, day_first: bool | None, optional: bool) -> str:
+    """SQL for the column as seconds, once every row is known to be a time."""
+    if cells.is_time:
+        sql = f"epoch_us({cells.sql}) / 1e6"
+    elif cells.is_numeric:
+        sql = _from_number(f"{cells.sql}::DOUBLE")
+    else:
+        sql = _from_text(cells, day_first)
+    unread = f"({sql}) IS NULL" + (f" AND NOT {is_absent(cells)}" if optional else "")
+    cells.refuse(unread, "it should be a date or a time, such as 2026-03-31 or 2026-03-31 14:05:00")
+    return sql
+
+
+def _from_number(number: str) -> str:
+    """Each way of counting time has a range of its own, for any date from 1973 to 2100."""
+    counts = (
+        f"WHEN {number} BETWEEN 1e8 * {unit} AND 5e9 * {unit} THEN {number} / {unit}"
+        for unit in ("1", "1e3", "1e6", "1e9")
+    )
+    compact = f"epoch(try_strptime({number}::BIGINT::VARCHAR, '%Y%m%d'))"
+    serial = f"round(({number} - {_EXCEL_1970}) * 86400, 3)"
+    return (
+        f"CASE {' '.join(counts)}"
+        f" WHEN {number} BETWEEN 19700101 AND 21001231 THEN {compact}"
+        f" WHEN {number} BETWEEN {_EXCEL_1970} AND 73415 THEN {serial} END"
+    )
+
+
+def _from_text(cells: Cells, day_first: bool | None) -> str:
+    text = f"{cells.sql}::VARCHAR"
+    # A cast alone would take 01/02/24 for the year 1.
+    cast = f"epoch_us(TRY_CAST({text} AS TIMESTAMPTZ)) / 1e6"
+    iso = rf"CASE WHEN regexp_matches({text}, '^\d{{4}}[-/]') THEN {cast} END"
+    counted = _from_number(f"TRY_CAST(replace({text}, ',', '.') AS DOUBLE)")
+    standard = f"coalesce({iso}, {counted})"
+    if not cells.first(f"{standard} IS NULL AND NOT {is_absent(cells)}"):
+        return standard
+    by_day, by_month = (
+        f"coalesce({standard}, {_spelled(text, order + _NAMED_MONTHS)})"
+        for order in (_DAY_FIRST, _MONTH_FIRST)
+    )
+    if day_first is None:
+        only_day = cells.first(
+            rf"{by_day} IS NOT NULL AND ({by_month} IS NULL OR regexp_matches({text}, '^\d\d?\.'))"
+        )
+        only_month = cells.first(f"{by_month} IS NOT NULL AND {by_day} IS NULL")
+        if not only_day and not only_month:
+            cells.refuse(
+                f"{by_day} <> {by_month}",
+                "the day or the month could come first. Write dates as 2026-03-31, or say which "
+                "(--day-first or --no-day-first)",
+            )
+        day_first = bool(only_day) and (not only_month or only_day < only_month)  # type: ignore[operator]
+    return by_day if day_first else by_month
+
+
+def _spelled(text: str, dates: tuple[str, ...]) -> str:
+    spaced = rf"regexp_replace({text}, '^(\w+)[-/.,\s]+(\w+)[-/.,\s]+(\w+)[,\s]*', '\1 \2 \3 ')"
+    tidy = rf"trim(regexp_replace({spaced}, '\s*(GMT|UTC|Z)$', ''))"
+    formats = ", ".join(literal(date + clock) for clock in _CLOCKS for date in dates)
+    return f"nullif(greatest(epoch_us(try_strptime({tidy}, [{formats}])) / 1e6, -1), -1)"

@@ -1,0 +1,49 @@
+"""Excel and OpenDocument workbooks."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import python_calamine as calamine
+
+from manyarms.core.errors import InputError, brief, suggest
+from manyarms.tables import grid
+from manyarms.tables.database import Database
+
+
+def load_workbook(database: Database, path: Path, sheet: str | None, bare: str | None) -> None:
+    database.typed = False
+    try:
+        with (
+            path.open("rb") as file,
+            calamine.CalamineWorkbook.from_filelike(file, load_merged_cells=False) as book,
+        ):
+            grid.load_rows(database, _rows(_choose(database, book, sheet)), bare)
+    except calamine.CalamineError as error:
+        raise InputError(f"cannot read {database.label} as a workbook: {error}") from error
+    grid.leave_out_total(database)
+
+
+def _choose(database: Database, book: calamine.CalamineWorkbook, name: str | None) -> calamine.CalamineSheet:
+    if name is not None:
+        if name not in book.sheet_names:
+            raise InputError(
+                f"{database.label} has no sheet {brief(name)}; {suggest(name, book.sheet_names)}"
+            )
+        return book.get_sheet_by_name(name)
+    shown = (
+        about.name for about in book.sheets_metadata if about.visible == calamine.SheetVisibleEnum.Visible
+    )
+    sheets = [sheet for sheet in map(book.get_sheet_by_name, shown) if sheet.height]
+    if not sheets:
+        raise InputError(f"{database.label} is empty")
+    largest = max(sheets, key=lambda sheet: sheet.height * sheet.width)
+    if others := [sheet.name for sheet in sheets if sheet is not largest]:
+        database.notes.append(
+            f"The largest sheet of {database.label}, {brief(largest.name)}, was read, not {brief(others)}."
+        )
+    return largest
+
+
+def _rows(sheet: calamine.CalamineSheet) -> Iterator[grid.Row]:
+    for row in sheet.iter_rows() if sheet.height else ():
+        yield [str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in row]

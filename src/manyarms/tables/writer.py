@@ -1,0 +1,68 @@
+"""Writing a table as CSV or Parquet, a batch at a time, whole or not at all."""
+
+import contextlib
+import gzip
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from manyarms.core.errors import InputError
+from manyarms.core.files import PathLike, replacing
+from manyarms.tables.formulas import guard
+
+Kind = Literal["text", "number", "integer", "time"]
+
+_TYPES = {
+    "text": pa.string(),
+    "number": pa.float64(),
+    "integer": pa.int64(),
+    "time": pa.timestamp("us", "UTC"),
+}
+
+
+@contextlib.contextmanager
+def writing(path: PathLike, columns: Mapping[str, Kind]) -> Iterator[Callable[[Sequence[Any]], None]]:
+    """Yield a function that takes a batch of rows as one list or array per column, in the order of `columns`.
+
+    The name's ending chooses the format: .csv, .tsv, either with .gz, or .parquet. The file appears only
+    when the block ends without an error. None and NaN are empty cells, and a time is seconds since 1970.
+    In CSV, text that a spreadsheet would run, such as =1+1, gets an apostrophe that the reader takes off.
+    """
+    name = Path(path).name.lower()
+    if not name.endswith((".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")):
+        raise InputError(
+            f"cannot tell what to write to {path}: end its name with .csv, .tsv, .csv.gz or .parquet"
+        )
+    as_text = not name.endswith(".parquet")
+    names = guard(pa.array(list(columns), pa.string())).to_pylist() if as_text else list(columns)
+
+    def batch(values: Sequence[Any]) -> pa.Table:
+        pairs = zip(columns.values(), values, strict=True)
+        return pa.table([_array(kind, cells, as_text) for kind, cells in pairs], names=names)
+
+    schema = batch([[]] * len(columns)).schema
+    with contextlib.ExitStack() as stack:
+        file: Any = stack.enter_context(replacing(path))
+        if name.endswith(".gz"):
+            file = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=3, fileobj=file))
+        if as_text:
+            options = pyarrow.csv.WriteOptions(
+                delimiter="\t" if name.removesuffix(".gz").endswith(".tsv") else ","
+            )
+            writer = stack.enter_context(pyarrow.csv.CSVWriter(file, schema, write_options=options))
+        else:
+            writer = stack.enter_context(pyarrow.parquet.ParquetWriter(file, schema, compression="zstd"))
+        yield lambda values: writer.write_table(batch(values))
+
+
+def _array(kind: Kind, cells: Any, as_text: bool) -> pa.Array:
+    if kind == "time":
+        microseconds = pc.round(pc.multiply(pa.array(cells, pa.float64(), from_pandas=True), 1e6))
+        return microseconds.cast(pa.int64()).cast(_TYPES[kind])
+    array = pa.array(cells, _TYPES[kind], from_pandas=True)
+    return guard(array) if as_text and kind == "text" else array
