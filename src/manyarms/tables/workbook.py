@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks."""
 
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,7 +16,7 @@ def load_workbook(database: Database, path: Path, sheet: str | None, bare: str |
     try:
         with (
             path.open("rb") as file,
-            calamine.CalamineWorkbook.from_filelike(file, load_merged_cells=False) as book,
+            calamine.load_workbook(file) as book,
         ):
             grid.load_rows(database, _rows(_choose(database, book, sheet)), bare)
     except calamine.CalamineError as error:
@@ -24,16 +25,17 @@ def load_workbook(database: Database, path: Path, sheet: str | None, bare: str |
 
 
 def _choose(database: Database, book: calamine.CalamineWorkbook, name: str | None) -> calamine.CalamineSheet:
+    load = functools.partial(book.get_sheet_by_name, load_merged_cells=False)
     if name is not None:
         if name not in book.sheet_names:
             raise InputError(
                 f"{database.label} has no sheet {brief(name)}; {suggest(name, book.sheet_names)}"
             )
-        return book.get_sheet_by_name(name)
+        return load(name)
     shown = (
         about.name for about in book.sheets_metadata if about.visible == calamine.SheetVisibleEnum.Visible
     )
-    sheets = [sheet for sheet in map(book.get_sheet_by_name, shown) if sheet.height]
+    sheets = [sheet for sheet in map(load, shown) if sheet.height]
     if not sheets:
         raise InputError(f"{database.label} is empty")
     largest = max(sheets, key=lambda sheet: sheet.height * sheet.width)
