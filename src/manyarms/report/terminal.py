@@ -3,7 +3,7 @@
 import re
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Table as RichTable
 from rich.text import Text
 
@@ -12,6 +12,7 @@ from manyarms.report.tables import Cell, Table
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _TONES = {"": "", "good": "green", "bad": "red", "quiet": "dim"}
 _WIDTH_IN_A_FILE = 160
+_ROOM_FOR_NAMES = 14
 
 
 class Terminal:
@@ -25,10 +26,9 @@ class Terminal:
 
     def show(self, table: Table) -> None:
         drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        for column in table.columns:
-            drawn.add_column(
-                self._text(column.title), justify="right" if column.numeric else "left", overflow="fold"
-            )
+        for column, width in zip(table.columns, self._widths(table), strict=True):
+            justify: JustifyMethod = "right" if column.numeric else "left"
+            drawn.add_column(self._text(column.title), justify=justify, overflow="fold", width=width)
         for row in table.rows:
             drawn.add_row(*(self._cell(cell, row.marked) for cell in row.cells))
         self.say()
@@ -36,6 +36,16 @@ class Terminal:
         if table.caption:
             self.say(table.caption, "dim")
         self.say()
+
+    def _widths(self, table: Table) -> list[int | None]:
+        """In a narrow terminal, names and titles wrap before numbers do."""
+        widths: list[int | None] = []
+        for place, column in enumerate(table.columns):
+            cells = [row.cells[place] for row in table.rows]
+            lines = [*column.title.split(), *(line for cell in cells for line in (cell.text, *cell.details))]
+            widths.append(max(map(len, lines)) if column.numeric else None)
+        needed = sum((width or _ROOM_FOR_NAMES) + 2 for width in widths) - 2
+        return widths if needed <= self._console.width < _WIDTH_IN_A_FILE else [None] * len(widths)
 
     def _cell(self, cell: Cell, marked: bool) -> Text:
         first = self._text(cell.text, f"{'bold' if marked else ''} {_TONES[cell.tone]}".strip())

@@ -9,7 +9,7 @@ from manyarms.report.simulation.summary import summarise
 from manyarms.report.terminal import Terminal
 from manyarms.simulation.results import ExperimentResult
 
-_ROWS_IN_A_TERMINAL = 20
+_ROWS_IN_A_TERMINAL = 12
 
 
 def render_report(results: Sequence[ExperimentResult]) -> str:

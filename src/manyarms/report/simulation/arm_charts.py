@@ -7,6 +7,7 @@ import numpy as np
 from manyarms.core.arrays import Floats
 from manyarms.report.charts import PENS, REFERENCE_PENS, Chart, Line, LineChart, Pen
 from manyarms.report.numbers import counted, number
+from manyarms.report.simulation.standings import Standings
 from manyarms.report.simulation.timeline import Timeline
 from manyarms.simulation.outcome import Outcome
 from manyarms.spec.experiment import Experiment
@@ -22,10 +23,12 @@ class _Group(NamedTuple):
     pooled: bool = False
 
 
-def arm_charts(experiment: Experiment, outcome: Outcome, timeline: Timeline) -> list[Chart]:
-    groups, factor = _groups(experiment, outcome), experiment.config.report.ci_scaling_factor
+def arm_charts(standings: Standings, outcome: Outcome, timeline: Timeline) -> list[Chart]:
+    experiment = standings.result.scenario.experiment
+    groups, factor = _groups(experiment, outcome, standings.leader.outcome), experiment.config.report.ci_scaling_factor
     averages = [_average(group, timeline, factor) for group in groups]
     scaled = "" if factor == 1 else f"{number(factor)} × "
+    formula = f"± {scaled}√(2 ln t / n)".replace(" ", "\N{NO-BREAK SPACE}")
     return [
         LineChart(
             "Selection share per arm",
@@ -36,7 +39,7 @@ def arm_charts(experiment: Experiment, outcome: Outcome, timeline: Timeline) -> 
         ),
         LineChart(
             "Average reward per arm",
-            f"The mean so far, in a Hoeffding band of ± {scaled}√(2 ln t / n) after n of t trials.",
+            f"The mean so far. Its Hoeffding band after n of t trials is {formula}.",
             timeline.totals_axis,
             averages,
             y_range=_range_of(averages),
@@ -56,10 +59,10 @@ def arm_charts(experiment: Experiment, outcome: Outcome, timeline: Timeline) -> 
     ]
 
 
-def _groups(experiment: Experiment, outcome: Outcome) -> list[_Group]:
+def _groups(experiment: Experiment, outcome: Outcome, leader: Outcome) -> list[_Group]:
     # Where every arm has a pen, it keeps that pen from one setting to the next.
-    arms = len(experiment.arms)
-    order = np.arange(arms) if arms <= len(PENS) else np.argsort(-outcome.shares, kind="stable")
+    shares = leader.shares if len(experiment.arms) <= len(PENS) + 1 else outcome.shares
+    order = np.argsort(-shares, kind="stable")
     groups = [
         _Group(str(experiment.arms[arm].name), pen, outcome.trials[:, arm], outcome.rewards[:, arm])
         for arm, pen in zip(order, PENS, strict=False)

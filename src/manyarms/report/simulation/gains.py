@@ -29,7 +29,8 @@ def covers_zero(estimate: Interval) -> bool:
 def gain(outcome: Outcome, other: Outcome) -> Gain:
     amount, base = outcome.gain_over(other), other.reward
     rounding = _ROUNDING * abs(base.mean)
-    amount = Interval(*(0.0 if end is not None and abs(end) <= rounding else end for end in amount))  # type: ignore[arg-type]
+    if all(end is None or abs(end) <= rounding for end in amount):
+        amount = Interval(0.0, None, None) if amount.low is None else Interval(0.0, 0.0, 0.0)
     return Gain(amount, _share(amount, outcome.reward, base))
 
 

@@ -48,7 +48,6 @@ def overlays(standings: Standings, timeline: Timeline) -> list[Chart]:
             timeline.rates_axis,
             lines(lambda outcome: timeline.rates(outcome.best)),
             percent=True,
-            y_range=(0.0, 1.03),
         ),
         LineChart(
             "Average reward",
@@ -70,7 +69,7 @@ def overlays(standings: Standings, timeline: Timeline) -> list[Chart]:
         ),
         SpreadChart(
             "Spread of regret over runs",
-            "You only get one run. The dot is the median, the bar holds half of the runs, "
+            "A real experiment is one run. The dot is the median, the bar holds half of the runs, "
             "the line holds 90%, and the cross is the worst.",
             "Regret in one run",
             [Sample(name, outcome.run_regrets, pen) for name, outcome, pen in spreads],

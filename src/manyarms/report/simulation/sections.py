@@ -53,7 +53,7 @@ def _section(result: ExperimentResult, most_settings: int, points: int) -> Secti
         Setting(
             entrant.name,
             f"reward {write(entrant.reward.mean)}, regret {write(entrant.regret.mean)}",
-            arm_charts(result.scenario.experiment, entrant.outcome, timeline),
+            arm_charts(standings, entrant.outcome, timeline),
         )
         for entrant in listed[:most_settings]
     ]

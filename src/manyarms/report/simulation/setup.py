@@ -12,6 +12,7 @@ from manyarms.spec.arms import ArmSpec, Delay
 from manyarms.spec.world import WorldSpec
 
 _ARMS_LISTED = 200
+_ARMS_IN_FILE_ORDER = 12
 _CHANGES_LISTED = 8
 _DIGITS = 10  # What the user typed is repeated in full.
 
@@ -24,7 +25,8 @@ def facts(scenario: Scenario) -> dict[str, str]:
     found = {"Runs": f"{scenario.runs:,}", "Trials per run": f"{scenario.trials:,}"}
     if visitors := simulation.visitors_per_day:
         days = number(scenario.trials / visitors, 3)
-        found["Length"] = f"{days} day{'s' * (days != '1')} at {_exact(visitors)} a day"
+        found["Length"] = f"{days} day{'s' * (days != '1')}"
+        found["Visitors a day"] = _exact(visitors)
     found |= {"Updates": updates, "Seed": str(scenario.seed)}
     found["Serving floor"] = f"{_rate(serving.floor)} of traffic" if serving and serving.floor else "none"
     if serving and serving.traffic < 1:
@@ -42,7 +44,7 @@ def arms_table(standings: Standings) -> Table:
     experiment, leader = standings.result.scenario.experiment, standings.leader
     shares, built_in = leader.outcome.shares, isinstance(experiment.world, WorldSpec)
     listed, caption = np.arange(len(shares)), ""
-    if len(shares) > _CHANGES_LISTED:
+    if len(shares) > _ARMS_IN_FILE_ORDER:
         listed, caption = np.argsort(-shares, kind="stable")[:_ARMS_LISTED], "Most shown first."
     if len(listed) < len(shares):
         caption = f"The {len(listed)} most shown of {len(shares):,} arms."

@@ -8,7 +8,7 @@ from manyarms.simulation.scenario import Scenario
 
 # A rate is taken over a stretch of steps. With few runs the stretches are longer, or the curve is all noise.
 _TRIALS_PER_STRETCH = 10_000
-_FEWEST_STRETCHES = 25
+_FEWEST_STRETCHES, _MOST_STRETCHES = 25, 50
 
 
 class Timeline:
@@ -17,7 +17,7 @@ class Timeline:
         self._per_day = scenario.experiment.config.simulation.visitors_per_day
         stretches = max(scenario.runs * scenario.trials // _TRIALS_PER_STRETCH, _FEWEST_STRETCHES)
         self._kept = thinned(len(self._snapshots), points)
-        self._ends = thinned(len(self._snapshots), min(stretches, points // 2))
+        self._ends = thinned(len(self._snapshots), min(stretches, points, _MOST_STRETCHES))
         self.steps = self.totals(self._snapshots)
         self.totals_axis = self._axis(self.steps)
         self.rates_axis = self._axis(self._snapshots[self._ends])

@@ -29,7 +29,9 @@ def verdict(standings: Standings) -> Verdict:
     ]
     role = standings.role(leader)
     subject = f"The {role}, {leader.name}," if role else leader.name
-    headline = f"{subject} earned most: {' and '.join(margins)}."
+    unclear = any(lead.is_noise for _, lead in leads)
+    doubt = ", jointly" if leads[0][1].is_tie else ", but not clearly" if unclear else ""
+    headline = f"{subject} earned most{doubt}. Per run, it made {' and '.join(margins)}."
     caveats = ["No other algorithm beat this baseline."] if role else []
     return Verdict(headline, caveats + _rivals(standings, leads) + one_run + _chosen_from_grid(standings))
 
@@ -39,7 +41,7 @@ def _margin(lead: Gain, over: str, precision: Precision) -> str:
         return f"the same as {over}"
     share = f" ({percent(lead.share.mean)})" if lead.share else ""
     doubt = " (within noise)" if lead.is_noise else ""
-    return f"{precision.write(lead.amount.mean)}{share} more per run than {over}{doubt}"
+    return f"{precision.write(lead.amount.mean)}{share} more than {over}{doubt}"
 
 
 def _rivals(standings: Standings, leads: list[tuple[Entrant, Gain]]) -> list[str]:

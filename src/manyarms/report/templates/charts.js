@@ -27,21 +27,23 @@ window.manyarmsCharts = (() => {
     };
   }
 
-  const titled = (text, width) => ({ text: label(text, width), standoff: 8, font: { size: 12 } });
+  const across = (title, width) => ({
+    title: { text: label(title, width), standoff: 8, font: { size: 12 } }, tickangle: 0, nticks: Math.ceil(width / 90),
+  });
 
-  function band(x, line) {
+  function band(x, line, fill) {
     const places = [...x.keys()].filter((at) => line.y[at] !== null && line.margin[at] !== null);
     const around = (value) => [...places.map((at) => value(at, 1)), ...places.map((at) => value(at, -1)).reverse()];
     return {
       x: around((at) => x[at]), y: around((at, side) => line.y[at] + side * line.margin[at]),
-      mode: "lines", fill: "toself", fillcolor: translucent(colour(line.colour), 0.07), hoverinfo: "skip",
-      line: { width: 0.7, color: translucent(colour(line.colour), 0.45) },
+      mode: "lines", fill: "toself", fillcolor: translucent(colour(line.colour), fill), hoverinfo: "skip",
+      line: { width: 1, color: translucent(colour(line.colour), 0.4) },
     };
   }
 
   function lines(chart, width, hidden) {
     const shown = chart.lines.filter((line) => !hidden.has(line.key));
-    const isCrowd = (line) => shown.some((other) => other !== line && other.name === line.name);
+    const isCrowd = (line) => shown.some((other) => other !== line && other.key === line.key);
     const traces = shown.map((line, place) => ({
       x: chart.x, y: line.y, name: label(line.name, width - 150), legendrank: place,
       mode: line.y.filter((value) => value !== null).length > 1 ? "lines" : "markers",
@@ -49,15 +51,18 @@ window.manyarmsCharts = (() => {
       marker: { color: colour(line.colour), size: 8 },
       line: { color: colour(line.colour), width: line.width, dash: line.dashes.map((size) => `${size}px`).join() || "solid" },
     }));
-    const scale = chart.percent ? { tickformat: "~%", hoverformat: ".1%", rangemode: "tozero" } : {};
+    // Overlapping bands share one measure of ink, or they would turn to mud.
+    const bands = shown.filter((line) => line.margin).map((line, _, all) => band(chart.x, line, 0.16 / all.length));
+    const shares = { tickformat: "~%", hoverformat: ".3~p", rangemode: "tozero", autorangeoptions: { clipmax: 1.03 } };
+    const scale = chart.percent ? shares : {};
     const last = chart.x.at(-1);
     return {
       // Reversed, so that the first line lies on top.
-      traces: [...shown.filter((line) => line.margin).map((line) => band(chart.x, line)), ...traces.reverse()],
+      traces: [...bands, ...traces.reverse()],
       layout: {
         hovermode: "x unified",
         xaxis: axis(chart.x, {
-          title: titled(chart.xTitle, width), showgrid: false, zeroline: false, showline: true, ticks: "outside",
+          ...across(chart.xTitle, width), showgrid: false, zeroline: false, showline: true, ticks: "outside",
           tickcolor: colour("faint"), range: [Math.min(0, chart.x[0]), last * 1.02],
           spikecolor: colour("faint"), spikethickness: -2, spikedash: "solid",
         }),
@@ -81,17 +86,24 @@ window.manyarmsCharts = (() => {
         part([2], { mode: "markers", marker: { size: 9, color: colour("card"), line: { color, width: 2 } } }),
       ];
     });
-    const annotations = chart.rows.map((row, place) => ({
+    // A name stands beside its row where there is room, and otherwise above it.
+    const beside = width > 700;
+    const font = { color: colour("ink"), size: 13 };
+    const annotations = beside ? [] : chart.rows.map((row, place) => ({
       text: label(row.name, width), xref: "paper", x: 0, xanchor: "left", y: place, yshift: 18,
-      showarrow: false, bgcolor: colour("card"), borderpad: 0, font: { color: colour("ink"), size: 13 },
+      showarrow: false, bgcolor: colour("card"), borderpad: 0, font,
     }));
     const values = chart.rows.flatMap((row) => row.quantiles);
     return {
       traces,
       layout: {
         annotations, hovermode: "closest",
-        xaxis: axis(values, { title: titled(chart.xTitle, width), rangemode: "tozero", zeroline: false }),
-        yaxis: { visible: false, fixedrange: true, range: [chart.rows.length - 0.6, -0.7] },
+        xaxis: axis(values, { ...across(chart.xTitle, width), rangemode: "tozero", zeroline: false }),
+        yaxis: {
+          tickvals: [...chart.rows.keys()], ticktext: chart.rows.map((row) => label(row.name, width / 3)),
+          showticklabels: beside, tickfont: font, ticklabelstandoff: 12, automargin: true, gridcolor: colour("rule"),
+          zeroline: false, fixedrange: true, range: [chart.rows.length - 0.6, beside ? -0.4 : -0.7],
+        },
       },
     };
   }
