@@ -24,7 +24,7 @@ def curves(chart):
 
 @pytest.fixture(scope="module")
 def charts(simulated, charts_in):
-    """An even split until step 400, and then the arm that pays 3. Tolerances are over four standard errors."""
+    """An even split until step 400, then the arm that pays 3. Tolerances are about four standard errors."""
     simulation = simulated(
         SURE, ma.ABTest(commit_after=400), report={"ci-scaling-factor": 0.5}, runs=250, snapshot_steps=40
     )
@@ -135,3 +135,16 @@ def test_the_page_stays_small(made_up, charts_in, runs, settings, arms, snapshot
 def test_a_report_needs_the_baselines(made_up):
     with pytest.raises(ValueError, match="baselines"):
         render_report([replace(made_up([1], [2], [3]), baselines=None)])
+
+
+def test_a_users_world_that_never_pays(simulated, charts_in):
+    class Barren(ma.World):
+        id = "barren-for-the-report"
+
+        def mean(self, arm, step):
+            return 0.0
+
+    page = render_report(simulated(["a", 7], world=Barren(), runs=2, trials=5).compared)
+    assert "Every algorithm earned the same: 0 per run." in page
+    assert "World barren-for-the-report" in " ".join(text_of(page).split())
+    assert curves(charts_in(page)["Global cumulative reward"][0])[1]["all arms"].tolist() == [0] * 6

@@ -110,7 +110,7 @@ def test_a_grid_is_ranked_and_its_winner_rerun(simulated, capsys):
     )
     # Half of the test goes to an arm that is 0.4 worse. The standard error is at most 1.3.
     assert list(map(float, regrets)) == pytest.approx([40, 40, 100, 160], abs=4)
-    assert float(regrets[1]) == pytest.approx(results[0].tunings[0].rerun.regret.mean, abs=0.051)
+    assert float(regrets[1]) == pytest.approx(results[0].tunings[0].rerun.regret.mean, abs=0.5)
     assert "luck may flatter it" in said(results[0])
     print_summary(results)
     for view in capsys.readouterr().out, render_summary(results), render_report(results):

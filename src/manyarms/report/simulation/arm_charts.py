@@ -25,7 +25,10 @@ class _Group(NamedTuple):
 
 def arm_charts(standings: Standings, outcome: Outcome, timeline: Timeline) -> list[Chart]:
     experiment = standings.result.scenario.experiment
-    groups, factor = _groups(experiment, outcome, standings.leader.outcome), experiment.config.report.ci_scaling_factor
+    groups, factor = (
+        _groups(experiment, outcome, standings.leader.outcome),
+        experiment.config.report.ci_scaling_factor,
+    )
     averages = [_average(group, timeline, factor) for group in groups]
     scaled = "" if factor == 1 else f"{number(factor)} × "
     formula = f"± {scaled}√(2 ln t / n)".replace(" ", "\N{NO-BREAK SPACE}")

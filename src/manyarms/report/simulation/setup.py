@@ -47,14 +47,16 @@ def arms_table(standings: Standings) -> Table:
     if len(shares) > _ARMS_IN_FILE_ORDER:
         listed, caption = np.argsort(-shares, kind="stable")[:_ARMS_LISTED], "Most shown first."
     if len(listed) < len(shares):
-        caption = f"The {len(listed)} most shown of {len(shares):,} arms."
+        caption = f"These are the {len(listed)} most shown of {len(shares):,} arms."
     rows = []
     for place in listed:
         arm, share = experiment.arms[place], float(shares[place])
         pays = Cell(_payout(arm), _timing(arm)) if built_in else Cell("set by the world", tone="quiet")
         rows.append(Row([Cell(str(arm.name)), pays, Cell(percent(share), bar=share)]))
-    columns = [Column("Arm", False), Column("True rate", False), Column(f"Traffic under {leader.name}")]
-    return Table(columns, rows, caption)
+    columns = [Column("Arm", False), Column("True rate", False), Column("Traffic")]
+    return Table(
+        columns, rows, f"Traffic is each arm's share of the trials under {leader.name}. {caption}".strip()
+    )
 
 
 def _world(scenario: Scenario) -> dict[str, str]:

@@ -33,12 +33,11 @@ window.manyarmsCharts = (() => {
 
   function band(x, line, fill) {
     const places = [...x.keys()].filter((at) => line.y[at] !== null && line.margin[at] !== null);
-    const around = (value) => [...places.map((at) => value(at, 1)), ...places.map((at) => value(at, -1)).reverse()];
-    return {
-      x: around((at) => x[at]), y: around((at, side) => line.y[at] + side * line.margin[at]),
-      mode: "lines", fill: "toself", fillcolor: translucent(colour(line.colour), fill), hoverinfo: "skip",
-      line: { width: 1, color: translucent(colour(line.colour), 0.4) },
-    };
+    const edge = (side) => ({
+      x: places.map((at) => x[at]), y: places.map((at) => line.y[at] + side * line.margin[at]),
+      mode: "lines", hoverinfo: "skip", line: { width: 1, color: translucent(colour(line.colour), 0.4) },
+    });
+    return [edge(-1), { ...edge(1), fill: "tonexty", fillcolor: translucent(colour(line.colour), fill) }];
   }
 
   function lines(chart, width, hidden) {
@@ -52,7 +51,7 @@ window.manyarmsCharts = (() => {
       line: { color: colour(line.colour), width: line.width, dash: line.dashes.map((size) => `${size}px`).join() || "solid" },
     }));
     // Overlapping bands share one measure of ink, or they would turn to mud.
-    const bands = shown.filter((line) => line.margin).map((line, _, all) => band(chart.x, line, 0.16 / all.length));
+    const bands = shown.filter((line) => line.margin).flatMap((line, _, all) => band(chart.x, line, 0.16 / all.length));
     const shares = { tickformat: "~%", hoverformat: ".3~p", rangemode: "tozero", autorangeoptions: { clipmax: 1.03 } };
     const scale = chart.percent ? shares : {};
     const last = chart.x.at(-1);
@@ -118,7 +117,7 @@ window.manyarmsCharts = (() => {
     const hidden = new Set([...buttons.keys()].filter((key) => buttons[key].getAttribute("aria-pressed") === "false"));
     const { traces, layout } = { lines, spread }[chart.kind](chart, plot.clientWidth, hidden);
     const frame = {
-      width: plot.clientWidth, height: plot.clientHeight, margin: { l: 8, r: 14, t: 8, b: 44 }, showlegend: false,
+      width: plot.clientWidth, height: plot.clientHeight, margin: { l: 8, r: 24, t: 8, b: 44 }, showlegend: false,
       paper_bgcolor: colour("card"), plot_bgcolor: colour("card"),
       font: { family: getComputedStyle(figure).fontFamily, size: 12, color: colour("muted") },
       hoverlabel: { namelength: -1, bgcolor: colour("card"), bordercolor: colour("faint"), font: { color: colour("ink") } },
