@@ -14,3 +14,4 @@ experiments:
         configs: [{commit-after: 20000}]
     config:
       simulation: {runs: 500, trials: 50000, update-steps: 100, visitors-per-day: 2500, seed: 1}
+      report: {ci-scaling-factor: 0.1}

@@ -1,15 +1,24 @@
 """The default algorithm."""
 
+from pydantic import Field
+
 from manyarms.algorithms.common import Learning
 from manyarms.algorithms.posterior_sampling import PosteriorSampling
+from manyarms.core.layout import Layout
 from manyarms.core.policy import Policy
+from manyarms.features.arm_basis import arm_basis
 from manyarms.models.chance_of_best import new_quadrature
 from manyarms.models.means import new_means
+from manyarms.models.pool import new_pool
 from manyarms.models.pooled import new_pooled_beliefs
+from manyarms.models.related import new_related_pool
 
 
 class Auto(Learning):
     """Thompson sampling made for websites. It needs no settings, and takes rewards of any size or sign.
+
+    Its prior comes from the other arms, and from those with like features most. It explores less than the
+    textbook form, and is not misled when all rates move together.
 
     >>> import manyarms as ma
     >>> bandit = ma.Bandit(["a", "b"])
@@ -20,5 +29,11 @@ class Auto(Learning):
 
     id = "auto"
 
-    def start(self, arms: int) -> Policy:
-        return PosteriorSampling(new_pooled_beliefs(new_means(arms, self.half_life)), new_quadrature(arms))
+    doubt_shifts: bool = Field(
+        True, description="When the rate in play falls, check whether the other arms fell with it."
+    )
+
+    def build(self, layout: Layout) -> Policy:
+        pool = new_related_pool(arm_basis(layout)) if layout.features else new_pool()
+        beliefs = new_pooled_beliefs(new_means(layout.arms, self.half_life), pool, self.doubt_shifts)
+        return PosteriorSampling(beliefs, new_quadrature(layout.arms))

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 from manyarms.core.arrays import Arms, Floats
 from manyarms.core.jit import component
+from manyarms.core.policy import enlist, restate
 from manyarms.models.chance_of_best import Beliefs, Quadrature
 
 
@@ -35,3 +36,9 @@ class PosteriorSampling(NamedTuple):
 
     def settle(self) -> None:
         self.beliefs.settle()
+
+    def enlist(self, active: Arms) -> None:
+        enlist(self.beliefs, active)
+
+    def restate(self, factor: float) -> None:
+        restate(self.beliefs, factor)

@@ -1,27 +1,39 @@
 """`Bandit`: choose arms and learn from rewards inside a Python program."""
 
+import functools
 import io
 import math
 import threading
-from collections.abc import Callable, Iterable, Sized
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sized
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from manyarms.algorithms import Auto
 from manyarms.bandit import kernels, saved
-from manyarms.bandit.checks import check_count, check_floor, check_probabilities, check_rewards, check_seed
+from manyarms.bandit.checks import (
+    check_count,
+    check_floor,
+    check_prior,
+    check_probabilities,
+    check_rewards,
+    check_seed,
+)
 from manyarms.bandit.roster import Roster
 from manyarms.bandit.stream import Stream
 from manyarms.core import state
-from manyarms.core.checked import new_policy
 from manyarms.core.errors import InputError, brief
 from manyarms.core.files import PathLike, replacing
 from manyarms.core.jit import specialise
-from manyarms.core.names import Arm
-from manyarms.core.policy import Algorithm, Layout, Policy
+from manyarms.core.layout import Features, Layout, Prior, check_features
+from manyarms.core.names import Arm, arm_name
+from manyarms.core.policy import Algorithm, Policy
+from manyarms.core.starting import new_policy, teach_priors
+from manyarms.history import HistorySpec, mismatch, read_history
 
 _FORMAT = "saved manyarms bandit"
+_PLAIN_NUMBERS = frozenset({float, int, bool, np.float64, np.int64, np.bool_})
 _NO_CONTEXT = np.zeros(0)
 
 
@@ -43,7 +55,8 @@ class Bandit:
     True
 
     `algorithm` is an algorithm or its id, and defaults to `Auto()`. With a `seed`, choices can be repeated.
-    `floor` is a share of the traffic to spread evenly. Bad input raises `InputError` and changes nothing.
+    `floor` is a share of the traffic to spread evenly. `features` relate arms to each other, and `priors`
+    give an arm's past as `{"mean": ..., "count": ...}`. Bad input raises `InputError` and changes nothing.
     """
 
     def __init__(
@@ -53,6 +66,8 @@ class Bandit:
         seed: int | None = None,
         *,
         floor: float = 0.0,
+        features: Mapping[Arm, Mapping[str, object]] | None = None,
+        priors: Mapping[Arm, Mapping[str, float]] | None = None,
     ) -> None:
         if isinstance(algorithm, str):
             algorithm = Algorithm.named(algorithm)()
@@ -63,7 +78,9 @@ class Bandit:
         self._lock = threading.RLock()
         self._stream = Stream(check_seed(seed))
         roster = Roster(arms)
-        self._bind(roster, self._new_policy(roster))
+        self._start(
+            roster, roster.by_number(features, check_features), roster.by_number(priors, check_prior), {}
+        )
 
     @property
     def algorithm(self) -> Algorithm:
@@ -77,7 +94,9 @@ class Bandit:
     def choose(self, context: object = None, among: Iterable[Arm] | None = None) -> Arm:
         """An arm to show, from `among` if that is given."""
         with self._lock:
-            number: int = self._call(kernels.choose, self._chooser_for(among))
+            number: int = (
+                self._choose() if among is None else self._call(kernels.choose, self._chooser_for(among))
+            )
             return self._roster.names[number]
 
     def decide(self, context: object = None, among: Iterable[Arm] | None = None) -> Decision:
@@ -90,11 +109,14 @@ class Bandit:
         self, arm: Arm, reward: float, context: object = None, probability: float | None = None
     ) -> None:
         """Learn what a showing of `arm` earned. A retired arm still takes the rewards that come late."""
-        if type(reward) not in (float, int, bool) or not -1e308 < reward < 1e308:
+        if type(reward) not in _PLAIN_NUMBERS or not -1e308 < reward < 1e308:
             reward = check_rewards([reward], 1)[0]
-        chance = math.nan if probability is None else check_probabilities([probability], 1)[0]
+        if probability is None:
+            probability = math.nan
+        elif type(probability) is not float or not 0.0 < probability <= 1.0:
+            probability = check_probabilities([probability], 1)[0]
         with self._lock:
-            self._call(kernels.update, self._chooser, self._roster.number(arm), float(reward), chance)
+            self._update(self._roster.number(arm), float(reward), probability)
 
     def probabilities(self, context: object = None, among: Iterable[Arm] | None = None) -> dict[Arm, float]:
         """The chance of each arm in play at the next decision. This changes nothing."""
@@ -147,18 +169,45 @@ class Bandit:
             self._call(kernels.rank, chooser._replace(eligible=chooser.eligible.copy()), arms)
             return self._named(arms)
 
-    def add_arm(self, arm: Arm) -> None:
+    def add_arm(
+        self,
+        arm: Arm,
+        *,
+        features: Mapping[str, object] | None = None,
+        prior: Mapping[str, float] | None = None,
+    ) -> None:
         """Put a new arm in play, or bring back a retired one with what it had learned."""
         with self._lock:
             names, retired = self._roster.names, self._roster.retired
-            back = isinstance(arm, str | int) and arm in retired
-            self._change(Roster(names, retired - {arm}) if back else Roster([*names, arm], retired))
+            back = arm_name(arm) in retired
+            roster = Roster(names, retired - {arm}) if back else Roster([*names, arm], retired)
+            described = roster.by_number(None if features is None else {arm: features}, check_features)
+            self._change(
+                roster, described, roster.by_number(None if prior is None else {arm: prior}, check_prior)
+            )
 
     def retire_arm(self, arm: Arm) -> None:
         """Stop choosing an arm."""
         with self._lock:
             names = self._roster.names
-            self._change(Roster(names, self._roster.retired | {names[self._roster.number(arm)]}))
+            self._change(Roster(names, self._roster.retired | {names[self._roster.number(arm)]}), {}, {})
+
+    def warm_start(self, history: object, **options: Any) -> None:
+        """Learn from a table of past results: a path or a data frame with `arm`, `trials` and `rewards`.
+
+        The options are those of `history` in the experiment file, such as `weight` or a column's name.
+        """
+        spec = HistorySpec(file=history, **options)
+        priors = read_history(spec).priors(spec.weight)
+        with self._lock:
+            known = {
+                number: priors[str(name)]
+                for name, number in self._roster.numbers.items()
+                if str(name) in priors
+            }
+            if fault := mismatch([str(name) for name in self._roster.names], priors):
+                raise InputError(fault)
+            self._change(self._roster, {}, known)
 
     def save(self, path: PathLike) -> None:
         """Write the bandit to a file, whole or not at all."""
@@ -177,11 +226,13 @@ class Bandit:
             header = file.header
             bandit = cls(header["arms"], file.algorithm, seed, floor=header["floor"])
             roster = Roster(header["arms"], header["retired"])
-            policy = bandit._new_policy(roster)
+            features = {number: check_features(each) for number, each in header["features"]}
+            layout = Layout(len(roster.names), features)
+            policy = new_policy(file.algorithm, layout)
             file.restore(policy)
             if seed is None and header["stream"] is not None:
                 bandit._stream.resume(header["stream"])
-            bandit._bind(roster, policy)
+            bandit._bind(roster, layout, policy)
         return bandit
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -199,27 +250,49 @@ class Bandit:
             header = {
                 "arms": self._roster.names,
                 "retired": [name for name in self._roster.names if name in self._roster.retired],
+                "features": list(self._layout.features.items()),
                 "floor": self._floor,
                 "stream": self._stream.position(),
             }
             saved.write(file, _FORMAT, self._algorithm, header, self._policy)
 
-    def _new_policy(self, roster: Roster) -> Policy:
-        return new_policy(self._algorithm, Layout(len(roster.names)))
+    def _change(self, roster: Roster, features: Mapping[int, Features], priors: Mapping[int, Prior]) -> None:
+        self._start(roster, {**self._layout.features, **features}, priors, state.learned(self._policy))
 
-    def _change(self, roster: Roster) -> None:
-        policy = self._new_policy(roster)
-        state.restore(policy, state.learned(self._policy))
-        self._bind(roster, policy)
+    def _start(
+        self,
+        roster: Roster,
+        features: Mapping[int, Features],
+        priors: Mapping[int, Prior],
+        learned: state.Arrays,
+    ) -> None:
+        layout = Layout(len(roster.names), features, priors)
+        policy = new_policy(self._algorithm, layout)
+        state.restore(policy, learned)
+        teach_priors(self._algorithm, policy, layout)
+        self._bind(roster, layout, policy)
 
-    def _bind(self, roster: Roster, policy: Policy) -> None:
+    def _bind(self, roster: Roster, layout: Layout, policy: Policy) -> None:
         floor = 0.0 if self._algorithm.fixed_split else self._floor
         chooser = kernels.Chooser(
             _NO_CONTEXT, roster.active, np.zeros(len(roster.active)), self._stream.words, floor
         )
         specialise(kernels.begin, policy, chooser)(policy, chooser)
-        self._roster, self._policy, self._chooser = roster, policy, chooser
+        self._roster, self._layout, self._policy, self._chooser = roster, layout, policy, chooser
         self._kernels: dict[object, Callable[..., Any]] = {}
+        self._choose = self._when_first_called("_choose", kernels.choose)
+        self._update = self._when_first_called("_update", kernels.update)
+
+    def _when_first_called(self, name: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
+        """A stand-in that compiles a kernel and then puts it, ready bound, in its own place."""
+        bandit, parts = weakref.proxy(self), (self._policy, self._chooser)
+
+        def call(*arguments: Any) -> Any:
+            bound = functools.partial(specialise(kernel, *parts, *arguments), *parts)
+            setattr(bandit, name, bound)
+            return bound(*arguments)
+
+        return call
 
     def _call(self, kernel: Callable[..., Any], chooser: kernels.Chooser, *arguments: Any) -> Any:
         if kernel not in self._kernels:

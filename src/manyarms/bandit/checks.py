@@ -2,7 +2,7 @@
 
 import decimal
 import numbers
-from collections.abc import Sized
+from collections.abc import Mapping, Sized
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from manyarms.bandit.roster import as_list
 from manyarms.core.arrays import Floats
 from manyarms.core.errors import InputError, brief
+from manyarms.core.layout import Prior
 
 MOST_ROWS = 100_000_000
 
@@ -24,6 +25,12 @@ def check_floor(floor: Any) -> float:
     if not isinstance(floor, numbers.Real) or not 0.0 <= float(floor) <= 1.0:
         raise InputError(f"floor should be a number from 0 to 1, not {brief(floor)}")
     return float(floor)
+
+
+def check_prior(prior: Any) -> Prior:
+    if not isinstance(prior, Mapping) or not all(isinstance(key, str) for key in prior):
+        raise InputError(f"a prior should be such as {{'mean': 0.03, 'count': 1000}}, not {brief(prior)}")
+    return Prior(**prior)
 
 
 def check_count(contexts: Any) -> int:

@@ -1,13 +1,15 @@
 """An experiment's arms: their names, their numbers, and which are still in play."""
 
-from collections.abc import Iterable, Mapping, Set
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Set
+from typing import Any, TypeVar
 
 import numpy as np
 
 from manyarms.core.arrays import Arms, Integers
 from manyarms.core.errors import InputError, brief, suggest
 from manyarms.core.names import Arm, arm_name
+
+T = TypeVar("T")
 
 MOST_ARMS = 1_000_000
 
@@ -44,6 +46,11 @@ class Roster:
             return np.fromiter(map(self.numbers.__getitem__, listed), np.int64, len(listed))
         except (KeyError, TypeError):
             return np.array([self.number(arm) for arm in listed])
+
+    def by_number(self, by_name: Any, check: Callable[[Any], T]) -> dict[int, T]:
+        if not isinstance(by_name, Mapping | None):
+            raise InputError(f"expected a mapping with arms as keys, not {brief(by_name)}")
+        return {self.number(arm): check(value) for arm, value in (by_name or {}).items()}
 
     def eligible(self, among: Any) -> Arms:
         """The numbers, in order, of the arms in `among` that are not retired."""

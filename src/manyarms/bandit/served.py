@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from manyarms.bandit import saved
 from manyarms.core import sampling, state
 from manyarms.core.arrays import Arms, Cell, Floats, Integers, cell
-from manyarms.core.checked import new_policy
 from manyarms.core.errors import InputError
 from manyarms.core.jit import component, specialise
 from manyarms.core.late import OpenTrials, new_open_trials
 from manyarms.core.policy import Algorithm, Layout, Policy, enlist, settle
+from manyarms.core.starting import new_policy, teach_priors
 
 _FORMAT = "served manyarms model"
 
@@ -69,13 +69,15 @@ class ServedModel:
     ) -> None:
         self.algorithm, self.layout, self.window, self.interval = algorithm, layout, window, interval
         self._learner = self._new_learner()
+        teach_priors(algorithm, self._learner.policy, layout)
         self._begin(active)
 
     def change_arms(self, layout: Layout, active: Sequence[int]) -> None:
         """Add arms, or change which are in play, keeping what was learned."""
-        learned, self.layout = state.learned(self._learner), layout
+        learned, known, self.layout = state.learned(self._learner), self.layout.arms, layout
         self._learner = self._new_learner()
         state.restore(self._learner, learned)
+        teach_priors(self.algorithm, self._learner.policy, layout, known)
         self._begin(active)
 
     def learn(self, now: float, opened: Opened, revised: Revised, closed: Closed) -> None:
@@ -117,6 +119,7 @@ class ServedModel:
         file = io.BytesIO()
         header = {
             "arms": self.layout.arms,
+            "features": list(self.layout.features.items()),
             "active": self.active,
             "window": self.window,
             "interval": self.interval,
@@ -129,7 +132,11 @@ class ServedModel:
         with saved.reading(io.BytesIO(data), _FORMAT, "the stored model") as file:
             header = file.header
             model = cls(
-                file.algorithm, Layout(header["arms"]), header["active"], header["window"], header["interval"]
+                file.algorithm,
+                Layout(header["arms"], dict(header["features"])),
+                header["active"],
+                header["window"],
+                header["interval"],
             )
             model._learner = model._new_learner()
             file.restore(model._learner)

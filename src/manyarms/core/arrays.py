@@ -19,6 +19,9 @@ DERIVED: Final = "derived"
 Derived = Annotated[Floats, DERIVED]
 DerivedIntegers = Annotated[Integers, DERIVED]
 
+# Marks a count of decisions, by which old trials are forgotten.
+CLOCK: Final = "clock"
+
 # Marks a part that is always written before it is read, and so need not be reset between runs.
 SCRATCH: Final = "scratch"
 

@@ -4,8 +4,7 @@ from typing import Any
 
 from manyarms.core.arrays import Arms, Floats
 from manyarms.core.errors import InputError, brief
-from manyarms.core.jit import is_compiled
-from manyarms.core.policy import Algorithm, Layout, Policy, enlist, settle
+from manyarms.core.policy import enlist, settle
 from manyarms.core.sampling import spread
 
 
@@ -41,12 +40,3 @@ class Checked:
                 f"{type(self.policy).__name__}.weigh should fill `out` in place with probabilities "
                 f"that sum to 1, not {brief(values)}"
             )
-
-
-def new_policy(algorithm: Algorithm, layout: Layout) -> Policy:
-    policy = algorithm.build(layout)
-    if not all(hasattr(policy, method) for method in ("weigh", "learn")):
-        raise InputError(
-            f"{type(algorithm).__name__}.start should return an object with weigh and learn methods"
-        )
-    return policy if is_compiled(policy) else Checked(policy)

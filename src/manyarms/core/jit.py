@@ -55,6 +55,11 @@ def outlined(function: F) -> F:
     return cast(F, register_jitable(**_OPTIONS)(function))
 
 
+def vectorised(function: F) -> F:
+    """Like `outlined`, for a loop whose sums may be reordered so that it runs on vector instructions."""
+    return cast(F, register_jitable(**_OPTIONS, fastmath={"reassoc", "contract"})(function))
+
+
 def if_method(name: str, otherwise: Callable[..., Any]) -> Callable[[F], F]:
     """Like `helper`, for a function that needs its first argument to have the method `name`.
 

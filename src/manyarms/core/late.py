@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyarms.core.arrays import Derived, Floats, Integers
+from manyarms.core.arrays import Cell, Derived, Floats, Integers, cell
 from manyarms.core.jit import component, helper, outlined
-from manyarms.core.policy import Policy
+from manyarms.core.policy import Policy, restate
 
 _AGE_BANDS = 16
 _COHORTS = 48
@@ -84,6 +84,8 @@ class OpenTrials(NamedTuple):
     opened: Floats  # Per arm.
     counted: Floats  # How many of those the policy has been taught.
     rewards: Floats  # Per arm and band of delay.
+    last_reached: Floats  # Per band, over all arms, as of the last update.
+    last_counted: Cell
     ages: Derived  # The bands' edges, from 0 to the window.
     reached: Derived  # Per arm and band: trials old enough to have earned in it.
     curve: Derived  # The share of rewards that comes in each band, over all arms.
@@ -115,6 +117,7 @@ class OpenTrials(NamedTuple):
         self.cohorts.close_before(now - self.ages[-1])
         _count_reached(self, now)
         _fit_curve(self)
+        restate(policy, _restatement(self))
         for arm in range(len(self.opened)):
             counted = _effective_trials(self, arm)
             if counted != self.counted[arm]:
@@ -182,6 +185,20 @@ def _fit_curve(trials: OpenTrials) -> None:
 
 
 @outlined
+def _restatement(trials: OpenTrials) -> float:
+    """What the trials as of the last update count for under the new curve, over what they did then."""
+    before, after, now = trials.last_counted[0], 0.0, 0.0
+    for band in range(len(trials.curve)):
+        after += trials.curve[band] * trials.last_reached[band]
+        trials.last_reached[band] = 0.0
+        for arm in range(len(trials.opened)):
+            trials.last_reached[band] += trials.reached[arm, band]
+        now += trials.curve[band] * trials.last_reached[band]
+    trials.last_counted[0] = now
+    return after / before if before > 0.0 and after > 0.0 else 1.0
+
+
+@outlined
 def _effective_trials(trials: OpenTrials, arm: int) -> float:
     """Σ F(age) over the arm's trials, with the arm's own curve shrunk to the pooled one."""
     if trials.cohorts.closed[arm] == trials.opened[arm]:
@@ -213,6 +230,8 @@ def new_open_trials(arms: int, window: float, interval: float) -> OpenTrials:
         opened=np.zeros(arms),
         counted=np.zeros(arms),
         rewards=np.zeros((arms, _AGE_BANDS)),
+        last_reached=np.zeros(_AGE_BANDS),
+        last_counted=cell(),
         ages=ages,
         reached=np.zeros((arms, _AGE_BANDS)),
         curve=np.zeros(_AGE_BANDS),

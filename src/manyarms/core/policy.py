@@ -1,10 +1,10 @@
 """The contract between an algorithm and everything that runs it."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
 from manyarms.core.arrays import Arms, Floats
 from manyarms.core.jit import if_method
+from manyarms.core.layout import Layout as Layout
 from manyarms.core.settings import Pluggable
 
 
@@ -20,6 +20,8 @@ class Policy(Protocol):
     - `spread(context, eligible, pending, decisions, out)` is `weigh` for the next `decisions` decisions
       taken together, with `pending[arm]` trials made but not learned. A deterministic policy needs one, or
       a served batch all goes to one arm.
+    - `restate(factor)` warns a policy that learns early that the open trials counted so far are worth
+      `factor` times what was thought. The correction itself comes through `learn`.
     """
 
     def weigh(self, context: Floats, eligible: Arms, out: Floats) -> None:
@@ -38,7 +40,7 @@ def settle(policy: Any) -> None:
     policy.settle()
 
 
-def _any_arms_will_do(policy: Policy, active: Arms) -> None:
+def _any_arms_will_do(policy: object, active: Arms) -> None:
     pass
 
 
@@ -48,11 +50,13 @@ def enlist(policy: Any, active: Arms) -> None:
     settle(policy)
 
 
-@dataclass(frozen=True)
-class Layout:
-    """What a policy is told about its experiment before any trial."""
+def _keeps_no_history(policy: object, factor: float) -> None:
+    pass
 
-    arms: int
+
+@if_method("restate", otherwise=_keeps_no_history)
+def restate(policy: Any, factor: float) -> None:
+    policy.restate(factor)
 
 
 class Algorithm(Pluggable):

@@ -24,10 +24,21 @@ def learned(policy: object) -> Arrays:
     return {name: np.asarray(getattr(owner, field)) for name, owner, field in _slots(policy)}
 
 
+def marked(policy: object, mark: str) -> list[NDArray[Any]]:
+    """The learned arrays whose fields are annotated with `mark`."""
+    return [
+        getattr(owner, field)
+        for _, owner, field in _slots(policy)
+        if field in _marked_fields(owner.__class__, mark)
+    ]
+
+
 def restore(policy: object, saved: Mapping[str, NDArray[Any]]) -> None:
-    """Copy learned state into a new policy. If that has more arms, the extra ones stay as they start."""
+    """Copy learned state into a new policy. Arms and parts that it has gained stay as they start."""
     for name, owner, field in _slots(policy):
         target = getattr(owner, field)
+        if name not in saved:
+            continue
         if isinstance(target, np.ndarray):
             target[tuple(map(slice, saved[name].shape))] = saved[name]
         elif isinstance(target, list):

@@ -1,11 +1,11 @@
 """Each arm's count, mean and variance."""
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from manyarms.core.arrays import Cell, DerivedIntegers, Floats, cell
+from manyarms.core.arrays import CLOCK, Cell, DerivedIntegers, Floats, cell
 from manyarms.core.jit import component, outlined
 
 # An arm with less weight than this, because it is new or long forgotten, counts as untried.
@@ -32,7 +32,7 @@ class Means(NamedTuple):
     low: Cell
     high: Cell
     scale: Cell
-    unforgotten: Cell  # Trials learned since the last forgetting.
+    unforgotten: Annotated[Cell, CLOCK]  # Trials learned since the last forgetting.
     owed: Cell  # Forgetting waits for the next batch, so that the newest one always counts in full.
     changed: DerivedIntegers  # The span of arms that changed in this batch.
     half_life: float
@@ -48,10 +48,10 @@ class Means(NamedTuple):
         trials = self.trials[arm]
         if trials == 0.0 and self.squares[arm] == 0.0:
             self.origins[arm] = value
-        if self.step_size > 0.0 and trials > NO_TRIALS:
+        # History that is counted in bulk has no order, so it is averaged.
+        if self.step_size > 0.0 and trials > NO_TRIALS and weight == 1.0:
             mean = self.totals[arm] / trials
-            step = 1.0 - (1.0 - self.step_size) ** weight
-            self.totals[arm] = (mean + step * (value - mean)) * (trials + weight)
+            self.totals[arm] = (mean + self.step_size * (value - mean)) * (trials + 1.0)
         else:
             self.totals[arm] += weight * value
         self.squares[arm] += weight * (value - self.origins[arm]) ** 2
@@ -105,6 +105,10 @@ class Means(NamedTuple):
         if high > low:
             return low, high - low
         return (0.0, 1.0) if low == 0.0 else (min(low, 0.0), abs(low))
+
+    def half_range(self) -> float:
+        """Half the width of the range, in the reward's own units, where the whole might overflow."""
+        return float(max(0.5 * self.high[0] - 0.5 * self.low[0], 0.0))
 
     def unit_moments(self, arm: int) -> tuple[float, float, float]:
         """Trials, mean and variance with the range mapped to [0, 1]; zeros for an untried arm."""

@@ -1,70 +1,110 @@
-"""The beliefs behind `auto`: a prior pooled over the arms, and a narrowed posterior."""
+"""The beliefs behind `auto`: each arm's evidence, a prior from the other arms, and a narrowed posterior."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from manyarms.core.arrays import Cell, cell
+import numpy as np
+
+from manyarms.core.arrays import Arms, Cell, Derived, Floats, cell
 from manyarms.core.jit import component, outlined
+from manyarms.core.sampling import highest
+from manyarms.models.eras import Eras, new_eras
+from manyarms.models.evidence import new_evidence
 from manyarms.models.means import Means
 from manyarms.models.normal import Normals, new_normals
 
-# Before any evidence, arms are taken to differ by 30% of their rate, with the weight of four arms.
-_PRIOR_VARIATION = 0.09
-_PRIOR_ARMS = 4.0
-# An arm's own variance counts as much as the pooled one once it has this many events.
-_OWN_DISPERSION_EVENTS = 2.0
+# The spread is narrowed most at first, when exploring costs most, and is halfway to its later share
+# after this many events. Staying narrow would leave a few long runs stuck on the wrong arm.
+_EARLY_NARROWING, _LATE_NARROWING, _RELAXING_EVENTS = 0.55, 0.9, 300.0
+
+# Arms are drawn independently, so doubt that related arms share would be explored once for each of them.
+# Only this part of it is drawn.
+_SHARED_DRAWN = 0.35
+
+# Whatever involves all arms is refitted when the trials have grown by this share, and after each period.
 _REFIT_GROWTH = 0.02
-_NARROWEST_SPREAD = 1e-12
+_PERIOD_EVENTS, _PERIOD_TRIALS, _PERIOD_TRIALS_PER_ARM = 30.0, 100.0, 20.0
 
-import os  # noqa: E402
+_LEAST_SPREAD = 1e-12
+_FOUNDER, _NEWCOMER = 1.0, 2.0
 
-N0 = float(os.environ.get("N0", 0.5))
-N1 = float(os.environ.get("N1", 1))
-NE = float(os.environ.get("NE", 1000))
+
+class Prior(Protocol):
+    """What the other arms say about each one. `Pool` shows what the members mean."""
+
+    def fit(self, events: Floats, exposures: Floats) -> tuple[float, float]: ...
+    def prior(self, arm: int) -> tuple[float, float, float]: ...
 
 
 @component
 class PooledBeliefs(NamedTuple):
-    means: Means
+    """Beliefs are about the square root of each rate, which is close to normal and so is cheap to draw."""
+
+    eras: Eras
+    pool: Prior
     normals: Normals
-    mirrored: Cell
+    joined: Floats  # Whether each arm was there from the start, came later, or has yet to come.
     rate: Cell
-    strength: Cell
-    dispersion: Cell
+    variation: Cell
     narrowing: Cell
-    fitted_width: Cell
-    unfitted: Cell
-    n0: float
-    n1: float
-    ne: float
+    best_rate: Cell
+    fitted_range: Cell
+    since_fit: Cell  # Trials, like the next two.
+    in_period: Cell
+    period: Cell
+    events: Derived
+    exposures: Derived
 
     def learn(self, arm: int, reward: float, weight: float) -> None:
-        self.means.learn(arm, reward, weight)
-        self.unfitted[0] += weight
+        means = self.eras.evidence.means
+        if means.owed[0] > 0.0:
+            self.eras.discount(means.owed_discount())
+        means.learn(arm, reward, weight)
+        self.since_fit[0] += weight
+        self.in_period[0] += weight
 
     def settle(self) -> None:
-        first, end = self.means.settle()
-        width = self.means.high[0] / 2 - self.means.low[0] / 2
-        if self.unfitted[0] > _REFIT_GROWTH * self.means.all_trials[0] or width != self.fitted_width[0]:
-            self.unfitted[0], self.fitted_width[0] = 0.0, width
+        means = self.eras.evidence.means
+        first, end = means.settle()
+        grown = self.since_fit[0] > _REFIT_GROWTH * means.all_trials[0]
+        if grown or self.in_period[0] >= self.period[0] or means.half_range() != self.fitted_range[0]:
             _refit(self)
-            first, end = 0, len(self.means.trials)
+            first, end = 0, len(means.trials)
         for arm in range(first, end):
-            exposure, rate = self.evidence(arm)
-            shape = self.strength[0] + exposure * rate
-            mean = shape / (self.strength[0] / self.rate[0] + exposure)
-            variation = (1.0 - mean) / shape
-            root = mean ** (1.0 / 3.0)
-            self.normals.centres[arm] = (1.0 - 2.0 * self.mirrored[0]) * root * (1.0 - variation / 9.0)
-            self.normals.spreads[arm] = max(
-                self.narrowing[0] * root * math.sqrt(variation) / 3.0, _NARROWEST_SPREAD
-            )
+            self.believe(arm)
 
-    def evidence(self, arm: int) -> tuple[float, float]:
-        trials, mean, variance = self.means.unit_moments(arm)
-        own = trials * variance + _OWN_DISPERSION_EVENTS * self.dispersion[0]
-        dispersion = own / (trials * mean * (1.0 - mean) + _OWN_DISPERSION_EVENTS)
-        return trials / dispersion, 1.0 - mean if self.mirrored[0] else mean
+    def believe(self, arm: int) -> None:
+        events, exposure = self.eras.counts(arm)
+        rate, variation = self.posterior(arm, events, exposure)
+        narrowing = self.narrowing[0]
+        if self.joined[arm] == _NEWCOMER:
+            # A newcomer is not written off for being average before it has been seen at all.
+            grace = math.exp(-exposure * self.rate[0])
+            rate += grace * (self.best_rate[0] - rate)
+            narrowing += grace * (1.0 - narrowing)
+        root = math.sqrt(rate)
+        self.normals.centres[arm] = (-root if self.eras.evidence.from_top[0] else root) * (
+            1.0 - variation / 8.0
+        )
+        self.normals.spreads[arm] = max(0.5 * narrowing * root * math.sqrt(variation), _LEAST_SPREAD)
+
+    def posterior(self, arm: int, events: float, exposure: float) -> tuple[float, float]:
+        """The mean of the arm's rate, and its variance over the mean squared: a Beta update."""
+        prior_rate, prior_variation, shared = self.pool.prior(arm)
+        strength = max((1.0 - prior_rate) / prior_variation, 1.0)
+        rate = (strength + events) / (strength / prior_rate + exposure)
+        drawn = 1.0 - (1.0 - _SHARED_DRAWN) * shared * strength / (strength + events)
+        return rate, drawn * max(1.0 - rate, 0.0) / (strength + events)
+
+    def enlist(self, active: Arms) -> None:
+        started = highest(self.joined) > 0.0 and self.eras.evidence.means.all_trials[0] > 0.0
+        for arm in active:
+            if not self.joined[arm]:
+                self.joined[arm] = _NEWCOMER if started else _FOUNDER
+                self.fitted_range[0] = -1.0
+
+    def restate(self, factor: float) -> None:
+        self.eras.restate(factor)
 
     def sample(self, arm: int, key: int) -> float:
         return self.normals.sample(arm, key)
@@ -81,55 +121,46 @@ class PooledBeliefs(NamedTuple):
 
 @outlined
 def _refit(beliefs: PooledBeliefs) -> None:
-    arms = len(beliefs.means.trials)
-    seen, bound, total, count = 0.5, 0.5, 0.0, 0.0
-    for arm in range(arms):
-        trials, mean, variance = beliefs.means.unit_moments(arm)
-        seen += trials * variance
-        bound += trials * mean * (1.0 - mean)
-        total += trials * mean
-        count += trials
-    beliefs.dispersion[0] = seen / bound
-    beliefs.mirrored[0] = total > 0.5 * count
-    tried, exposures, squares, events, second = 0.0, 0.0, 0.0, 0.0, 0.0
-    for arm in range(arms):
-        exposure, rate = beliefs.evidence(arm)
-        tried += exposure > 0.0
-        exposures += exposure
-        squares += exposure * exposure
-        events += exposure * rate
-        second += exposure * rate * rate
-    pooled = (events + 1.0) / (exposures + 2.0)
-    variation = 0.0
-    if tried > 1.0:
-        excess = second - events * events / exposures - (tried - 1.0) * pooled * (1.0 - pooled)
-        variation = max(0.0, excess / (max(exposures - squares / exposures, 1e-9) * pooled * pooled))
-    others = max(tried - 1.0, 0.0)
-    variation = (_PRIOR_ARMS * _PRIOR_VARIATION + others * variation) / (_PRIOR_ARMS + others)
-    strength = max(1.0, (1.0 - pooled) / variation)
-    weights, weighted = 1e-9, 1e-9 * pooled
-    for arm in range(arms):
-        exposure, rate = beliefs.evidence(arm)
-        weight = exposure / (exposure + strength / pooled)
-        weights += weight
-        weighted += weight * rate
-    beliefs.rate[0] = min((weighted * strength + pooled) / (weights * strength + 1.0), 0.9)
-    beliefs.strength[0] = strength
-    beliefs.narrowing[0] = beliefs.n0 + (beliefs.n1 - beliefs.n0) * events / (events + beliefs.ne)
+    eras, events, exposures = beliefs.eras, beliefs.events, beliefs.exposures
+    evidence = eras.evidence
+    beliefs.since_fit[0], beliefs.fitted_range[0] = 0.0, evidence.means.half_range()
+    evidence.fit()
+    if beliefs.in_period[0] >= beliefs.period[0]:
+        beliefs.in_period[0] = 0.0
+        eras.end_period()
+    eras.fit(beliefs.variation[0])
+    all_events = 0.0
+    for arm in range(len(events)):
+        events[arm], exposures[arm] = eras.counts(arm)
+        all_events += events[arm]
+    beliefs.rate[0], beliefs.variation[0] = beliefs.pool.fit(events, exposures)
+    relaxed = all_events**2 / (all_events**2 + _RELAXING_EVENTS**2)
+    beliefs.narrowing[0] = _EARLY_NARROWING + relaxed * (_LATE_NARROWING - _EARLY_NARROWING)
+    trials_per_event = evidence.dispersion[0] / beliefs.rate[0]
+    beliefs.period[0] = max(
+        _PERIOD_EVENTS * trials_per_event, _PERIOD_TRIALS, _PERIOD_TRIALS_PER_ARM * len(events)
+    )
+    sign, best = -1.0 if evidence.from_top[0] else 1.0, -math.inf
+    for arm in range(len(events)):
+        best = max(best, sign * beliefs.posterior(arm, events[arm], exposures[arm])[0])
+    beliefs.best_rate[0] = sign * best
 
 
-def new_pooled_beliefs(means: Means) -> PooledBeliefs:
+def new_pooled_beliefs(means: Means, pool: Prior, doubts: bool) -> PooledBeliefs:
+    arms = len(means.trials)
     return PooledBeliefs(
-        means,
-        new_normals(len(means.trials)),
-        cell(),
-        cell(0.5),
-        cell(1),
-        cell(1),
-        cell(1),
-        cell(),
-        cell(),
-        N0,
-        N1,
-        NE,
+        eras=new_eras(new_evidence(means), doubts),
+        pool=pool,
+        normals=new_normals(arms),
+        joined=np.zeros(arms),
+        rate=cell(),
+        variation=cell(),
+        narrowing=cell(1.0),
+        best_rate=cell(),
+        fitted_range=cell(-1.0),
+        since_fit=cell(),
+        in_period=cell(),
+        period=cell(_PERIOD_TRIALS),
+        events=np.zeros(arms),
+        exposures=np.zeros(arms),
     )

@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from manyarms.core.arrays import Integers
+from manyarms.core.layout import Layout
 from manyarms.core.settings import Location
-from manyarms.simulation.world_building import build_site
+from manyarms.simulation.world_building import build_delays, build_site
 from manyarms.spec import limits
 from manyarms.spec.arms import Delay
 from manyarms.spec.experiment import Experiment
@@ -22,6 +23,8 @@ from manyarms.worlds.site import Site
 _DEFAULT_SNAPSHOTS = 200
 _DEFAULT_POINTS = 2_000_000
 _BASELINES = 2
+# Unless the file says otherwise, slow rewards are learned at most this many times per mean delay.
+_UPDATES_PER_DELAY = 50
 _SIMULATION = ("config", "simulation")
 
 
@@ -38,11 +41,12 @@ class Scenario:
     def trials(self) -> int:
         return self.experiment.config.simulation.trials
 
-    @property
+    @cached_property
     def update_steps(self) -> int:
         config = self.experiment.config
         served = self._steps(config.serving.update_every) if config.serving else None
-        return config.simulation.update_steps or served or 1
+        delay = min(min(delay.mean if delay else 0.0 for delay in self.delays), self.window or 0)
+        return config.simulation.update_steps or max(served or 1, int(delay / _UPDATES_PER_DELAY))
 
     @property
     def first_update(self) -> int:
@@ -72,10 +76,15 @@ class Scenario:
         return np.append(np.arange(self.snapshot_steps, self.trials, self.snapshot_steps), self.trials)
 
     @cached_property
+    def layout(self) -> Layout:
+        return self.experiment.layout
+
+    @cached_property
     def site(self) -> Site | None:
         """The built-in world as a run finds it, unless the experiment has the user's own."""
-        world = self.experiment.world
-        return build_site(self.experiment.arms, world) if isinstance(world, WorldSpec) else None
+        world, arms, delays = self.experiment.world, self.experiment.arms, build_delays(self.delays)
+        in_time = np.array([delays.share_within(arm, self.window or 1) for arm in range(len(arms))])
+        return build_site(arms, world, in_time) if isinstance(world, WorldSpec) else None
 
     def _steps(self, seconds: float) -> int | None:
         visitors = self.experiment.config.simulation.visitors_per_day
@@ -111,7 +120,15 @@ def _missing(scenario: Scenario) -> tuple[Location, str] | None:
         return None
     for place, arm in enumerate(experiment.arms):
         for key in arm.missing_for_simulation():
-            return ("arms", place, key), f"the arm {arm.name!r} needs this to be simulated"
+            if key != "p" or experiment.world.p is None:
+                return ("arms", place, key), f"the arm {arm.name!r} needs this to be simulated"
+    for place, effect in enumerate(experiment.world.effects):
+        named = (effect.when.keys() | effect.near.keys()) - {
+            name for arm in experiment.arms for name in arm.features or ()
+        }
+        matched = any(effect.when.items() <= (arm.features or {}).items() for arm in experiment.arms)
+        if named or not matched:
+            return ("world", "effects", place), "no arm has the features that this effect names"
     covered = 0
     for arrives, retires in sorted((arm.arrives, arm.retires or NEVER) for arm in experiment.arms):
         covered = max(covered, retires) if arrives <= covered else covered

@@ -8,11 +8,11 @@ import numpy as np
 
 from manyarms.core import state
 from manyarms.core.arrays import Integers
-from manyarms.core.checked import new_policy
 from manyarms.core.jit import is_compiled, specialise
 from manyarms.core.late import new_open_trials
 from manyarms.core.policy import Algorithm
 from manyarms.core.random import root_key
+from manyarms.core.starting import new_policy, teach_priors
 from manyarms.simulation.feedback import AfterWindow, AsTheyArrive, Batches, Feedback, new_waiting
 from manyarms.simulation.loop import Plan, Run, Tally, play, play_many
 from manyarms.simulation.published import new_published
@@ -20,9 +20,6 @@ from manyarms.simulation.scenario import Scenario
 from manyarms.simulation.world_building import build_delays
 from manyarms.worlds.contract import Audience
 from manyarms.worlds.custom import CustomAudience, World
-
-# Rewards that take long gain nothing from updates more often than this many per mean delay.
-_UPDATES_PER_DELAY = 50
 
 
 @dataclass(frozen=True)
@@ -62,21 +59,17 @@ class Share:
         return Plan(
             snapshots=self.scenario.snapshots,
             first_update=self.scenario.first_update,
-            update_steps=self._update_steps(),
+            update_steps=self.scenario.update_steps,
             floor=serving.floor if serving and not self.algorithm.fixed_split else 0.0,
             outside=1.0 - serving.traffic * (1.0 - serving.holdout) if serving else 0.0,
             keys=np.array(divmod(root_key(self.scenario.seed), 2**32), dtype=np.int64),
         )
 
-    def _update_steps(self) -> int:
-        steps, delays = self.scenario.update_steps, self.scenario.delays
-        shortest = min(min(delay.mean if delay else 0.0 for delay in delays), self.scenario.window or 0)
-        return steps * max(int(shortest / _UPDATES_PER_DELAY / steps), 1)
-
     def _new_run(self) -> Run:
         experiment = self.scenario.experiment
-        arms, batch = len(experiment.arms), self._update_steps()
-        policy, feedback = new_policy(self.algorithm, experiment.layout), self._new_feedback()
+        arms, batch = len(experiment.arms), self.scenario.update_steps
+        policy, feedback = new_policy(self.algorithm, self.scenario.layout), self._new_feedback()
+        teach_priors(self.algorithm, policy, self.scenario.layout)
         spreads = experiment.config.serving is not None and hasattr(policy, "spread")
         if batch > 1 and (spreads or not is_compiled(policy)):
             pending = feedback.open_trials.pending if isinstance(feedback, AsTheyArrive) else np.zeros(arms)
@@ -91,8 +84,8 @@ class Share:
         return state.pack(self.scenario.site)[0]
 
     def _new_feedback(self) -> Feedback:
-        scenario, interval = self.scenario, self._update_steps()
-        window, longest_wait = scenario.window, max(scenario.first_update, interval)
+        scenario, interval = self.scenario, self.scenario.update_steps
+        window, longest_wait = scenario.window, scenario.first_update
         waits = not self.algorithm.learns_early and window is not None
         if window is None or not (waits or any(scenario.delays)):
             return Batches(new_waiting(min(longest_wait, scenario.trials)), np.zeros(1, dtype=np.int64))

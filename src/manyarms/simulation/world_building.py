@@ -1,11 +1,12 @@
 """From the file's arms and `world` block to a world that the loop can run."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from manyarms.core.arrays import all_arms, cell
+from manyarms.core.arrays import Floats, all_arms, cell
 from manyarms.spec.arms import ArmSpec, Delay
 from manyarms.spec.world import WorldSpec
 from manyarms.worlds import delay, payouts
@@ -20,8 +21,15 @@ _PAYOUT_KINDS = {"bernoulli": payouts.BERNOULLI, "normal": payouts.NORMAL, "reve
 _DELAY_KINDS = {"fixed": delay.FIXED, "exponential": delay.EXPONENTIAL, "log-normal": delay.LOG_NORMAL}
 
 
-def build_site(arms: Sequence[ArmSpec], world: WorldSpec) -> Site:
-    levels = [(arm.mean if arm.type == "normal" else arm.p) or {} for arm in arms] + [world.trend]
+def levels_of(arm: ArmSpec, world: WorldSpec) -> dict[int, float]:
+    """The schedule of an arm's rate, or of a normal arm's mean, with the effects of its features."""
+    factor = math.prod(effect.factor(arm.features or {}) for effect in world.effects)
+    schedule = arm.mean if arm.type == "normal" else arm.p or world.p
+    return {step: value * factor for step, value in (schedule or {}).items()}
+
+
+def build_site(arms: Sequence[ArmSpec], world: WorldSpec, in_time: Floats) -> Site:
+    levels = [*(levels_of(arm, world) for arm in arms), world.trend]
     arrivals, retirements = [arm.arrives for arm in arms], [arm.retires or NEVER for arm in arms]
     events = {NEVER, *arrivals, *retirements, *(step for level in levels for step in level)}
     stretches = [season.period for season in world.seasons] + ([world.drift.over] if world.drift else [])
@@ -39,6 +47,7 @@ def build_site(arms: Sequence[ArmSpec], world: WorldSpec) -> Site:
         events=np.array(sorted(events), dtype=np.int64),
         next_event=np.zeros(1, dtype=np.int64),
         tick=max(min(stretches, default=NEVER) // _TICKS, 1),
+        in_time=in_time,
         in_play=all_arms(len(arms)),
         regrets=np.zeros(len(arms)),
         context=np.zeros(0),

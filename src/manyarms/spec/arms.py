@@ -11,8 +11,8 @@ from pydantic import (
     model_validator,
 )
 
+from manyarms.core.layout import CheckedFeatures, Layout, Prior
 from manyarms.core.names import Arm, arm_name
-from manyarms.core.policy import Layout
 from manyarms.core.settings import Count, Number, Positive, Settings, Share, Whole, problem
 from manyarms.spec import limits
 from manyarms.spec.values import Lowered, Schedule
@@ -43,6 +43,10 @@ class ArmSpec(Settings):
 
     name: Name
     value: JsonValue = Field(None, description="Any JSON, handed to the caller with each decision.")
+    features: CheckedFeatures | None = Field(
+        None, description="Numbers and categories that relate it to other arms."
+    )
+    prior: Prior | None = None
     type: Annotated[Literal["bernoulli", "normal", "revenue"], Lowered] = "bernoulli"
     p: Schedule[Share] | None = Field(
         None, description="The chance of a reward, or a mapping of step to chance."
@@ -78,4 +82,5 @@ class ArmSpec(Settings):
 
 def layout_of(arms: Sequence[ArmSpec]) -> Layout:
     """What a policy is told about these arms, which it numbers in this order."""
-    return Layout(len(arms))
+    features = {number: arm.features for number, arm in enumerate(arms) if arm.features}
+    return Layout(len(arms), features, {number: arm.prior for number, arm in enumerate(arms) if arm.prior})

@@ -23,10 +23,12 @@ from manyarms.core.settings import Settings, first_problem, problem
 from manyarms.spec import limits
 from manyarms.spec.algorithms import Entry, read_entry, write_entry
 from manyarms.spec.arms import ArmSpec, layout_of
+from manyarms.spec.factors import combinations
+from manyarms.spec.histories import resolve_histories
 from manyarms.spec.serving import Serving
 from manyarms.spec.simulation import ReportSpec, SimulationSpec
 from manyarms.spec.source import Source, read_yaml
-from manyarms.spec.world import WorldSpec, read_world, write_world
+from manyarms.spec.world import UnreadHistory, WorldSpec, read_world, write_world
 from manyarms.worlds.custom import World
 
 
@@ -78,6 +80,12 @@ class Experiment(Settings):
 
     id: Annotated[str, PlainValidator(_identifier), WithJsonSchema({"type": ["string", "number"]})]
     arms: Annotated[tuple[ArmSpec, ...], _listed(limits.ARMS)]
+    factors: Annotated[None, WithJsonSchema({"type": "object"})] = Field(
+        None, description="In place of `arms`: each factor's levels. Every combination is an arm."
+    )
+    history: UnreadHistory = Field(
+        None, description="A table of past results, which become the arms' priors."
+    )
     algorithms: Annotated[
         tuple[
             Annotated[Entry, PlainValidator(read_entry), PlainSerializer(write_entry), WithJsonSchema({})],
@@ -96,6 +104,10 @@ class Experiment(Settings):
     def rearrange(cls, settings: dict[str, Any]) -> dict[str, Any]:
         if isinstance(settings.get("algorithms"), Mapping | str | Algorithm):
             settings["algorithms"] = [settings["algorithms"]]
+        if "factors" in settings:
+            if "arms" in settings:
+                raise problem("these make the arms, so leave out `arms`", "factors")
+            settings["arms"] = combinations(settings.pop("factors"))
         return settings
 
     @model_validator(mode="after")
@@ -126,12 +138,6 @@ class ExperimentFile(Settings):
 
     experiments: Annotated[tuple[Experiment, ...], _listed(limits.EXPERIMENTS)]
 
-    @classmethod
-    def expand(cls, given: Any) -> Any:
-        if isinstance(given, Mapping) and "arms" in given and "experiments" not in given:
-            return {"experiments": [given]}
-        return given
-
     @model_validator(mode="after")
     def _distinct(self) -> Self:
         ids = [experiment.id for experiment in self.experiments]
@@ -146,6 +152,6 @@ def read_experiments(given: PathLike | Mapping[str, Any]) -> tuple[tuple[Experim
         raise InputError(f"expected the path of an experiment file, or a mapping, not {brief(given)}")
     source = Source(given) if isinstance(given, Mapping) else read_yaml(given)
     try:
-        return ExperimentFile.model_validate(source.data).experiments, source
+        return ExperimentFile.model_validate(resolve_histories(source)).experiments, source
     except ValidationError as error:
         raise source.error(*first_problem(error)) from None

@@ -19,6 +19,7 @@ def json_schema() -> dict[str, Any]:
     experiment["algorithm"], experiment["algorithms"] = entry, {"type": "array", "items": entry}
     experiment["arms"]["items"] = {"anyOf": [experiment["arms"]["items"], {"type": ["string", "number"]}]}
     experiment["world"] = {"anyOf": [experiment["world"], {"type": "string"}, {"required": ["id"]}]}
+    models["Experiment"]["required"] = ["id"]
     simulation = models["SimulationSpec"]["properties"]
     for older, usual in SimulationSpec.synonyms.items():
         simulation[older] = {**simulation[usual], "deprecated": True}

@@ -1,14 +1,47 @@
 """The `world` block: what happens to all arms together in a simulation."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import BeforeValidator, Field, PlainValidator, ValidationError
 
 from manyarms.core.errors import InputError
+from manyarms.core.layout import CheckedFeatures, Features
 from manyarms.core.settings import Count, Number, Positive, Settings, Share, first_problem, problem
+from manyarms.history import HistorySpec
 from manyarms.spec.values import Schedule
 from manyarms.worlds.custom import World
+
+
+def _refuse_history(_: object) -> None:
+    raise ValueError("a table is read only from an experiment file; give each arm its figures instead")
+
+
+# `read_experiments` replaces a history before validation, so one that gets this far came another way.
+UnreadHistory = Annotated[None, PlainValidator(_refuse_history, json_schema_input_type=HistorySpec | str)]
+
+
+class Effect(Settings):
+    """A factor on the rate of the arms with certain features."""
+
+    times: Annotated[Number, Field(ge=0, le=1e6)]
+    when: CheckedFeatures = Field({}, description="Features that an arm has to have.")
+    near: Mapping[str, tuple[Number, Positive]] = Field(
+        {},
+        description="Per number, [centre, width]: the effect fades like a bell curve away from the centre.",
+    )
+
+    def factor(self, features: Features) -> float:
+        if any(features.get(name) != value for name, value in self.when.items()):
+            return 1.0
+        distance = 0.0
+        for name, (centre, width) in self.near.items():
+            value = features.get(name)
+            distance = (
+                math.hypot(distance, (value - centre) / width) if isinstance(value, int | float) else math.inf
+            )
+        return 1.0 + (self.times - 1.0) * math.exp(-0.5 * distance * distance)
 
 
 class Season(Settings):
@@ -29,6 +62,11 @@ class DriftSpec(Settings):
 class WorldSpec(Settings):
     """What moves the arms' rates."""
 
+    p: Schedule[Share] | None = Field(None, description="The rate of every arm that states none.")
+    effects: Annotated[tuple[Effect, ...], Field(max_length=1000)] = ()
+    history: UnreadHistory = Field(
+        None, description="A table of past results, which become the arms' true rates."
+    )
     trend: Schedule[Annotated[Number, Field(ge=0, le=1e6)]] = Field(
         {0: 1.0}, description="A mapping of step to a factor on every arm's rate."
     )

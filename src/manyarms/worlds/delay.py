@@ -25,3 +25,11 @@ class Delays(NamedTuple):
         if self.kinds[arm] == LOG_NORMAL:
             return mean * math.exp(noise * normal(key) - 0.5 * noise * noise)
         return mean
+
+    def share_within(self, arm: int, window: float) -> float:
+        mean, noise = self.means[arm], self.noises[arm]
+        if self.kinds[arm] == EXPONENTIAL:
+            return -math.expm1(-window / mean)
+        if self.kinds[arm] == LOG_NORMAL and noise > 0.0:
+            return 0.5 * math.erfc(-(math.log(window / mean) / noise + 0.5 * noise) / math.sqrt(2.0))
+        return float(mean <= window)

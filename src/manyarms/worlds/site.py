@@ -22,6 +22,7 @@ class Site(NamedTuple):
     events: Integers  # Every step at which something jumps, in order, ending with one never reached.
     next_event: Integers
     tick: int  # Steps between refreshes of whatever moves smoothly.
+    in_time: Floats  # The share of each arm's rewards that come inside the window, and so count.
     in_play: Arms
     regrets: Floats
     context: Floats
@@ -55,8 +56,8 @@ def _refresh(site: Site, step: int, key: int) -> tuple[int, bool]:
         if site.arrivals[arm] <= step < site.retirements[arm]:
             site.in_play[count] = arm
             count += 1
-            best = max(best, site.payouts.mean(arm))
+            best = max(best, site.payouts.mean(arm) * site.in_time[arm])
     for arm in range(arms):
-        mean = site.payouts.mean(arm)
+        mean = site.payouts.mean(arm) * site.in_time[arm]
         site.regrets[arm] = 0.0 if mean >= tie_level(best) else best - mean
     return count, changed

@@ -8,6 +8,7 @@ from manyarms.report.numbers import counted, number, percent
 from manyarms.report.simulation.standings import Standings
 from manyarms.report.tables import Cell, Column, Row, Table
 from manyarms.simulation.scenario import Scenario
+from manyarms.simulation.world_building import levels_of
 from manyarms.spec.arms import ArmSpec, Delay
 from manyarms.spec.world import WorldSpec
 
@@ -42,7 +43,7 @@ def facts(scenario: Scenario) -> dict[str, str]:
 
 def arms_table(standings: Standings) -> Table:
     experiment, leader = standings.result.scenario.experiment, standings.leader
-    shares, built_in = leader.outcome.shares, isinstance(experiment.world, WorldSpec)
+    shares, world = leader.outcome.shares, experiment.world
     listed, caption = np.arange(len(shares)), ""
     if len(shares) > _ARMS_IN_FILE_ORDER:
         listed, caption = np.argsort(-shares, kind="stable")[:_ARMS_LISTED], "Most shown first."
@@ -51,7 +52,11 @@ def arms_table(standings: Standings) -> Table:
     rows = []
     for place in listed:
         arm, share = experiment.arms[place], float(shares[place])
-        pays = Cell(_payout(arm), _timing(arm)) if built_in else Cell("set by the world", tone="quiet")
+        pays = (
+            Cell(_payout(arm, world), _timing(arm))
+            if isinstance(world, WorldSpec)
+            else Cell("set by the world", tone="quiet")
+        )
         rows.append(Row([Cell(str(arm.name)), pays, Cell(percent(share), bar=share)]))
     columns = [Column("Arm", False), Column("True rate", False), Column("Traffic")]
     return Table(
@@ -76,8 +81,15 @@ def _world(scenario: Scenario) -> dict[str, str]:
     return found
 
 
-def _payout(arm: ArmSpec) -> str:
-    rate, mean = _schedule(arm.p or {}, _rate), _schedule(arm.mean or {}, _exact)
+def _payout(arm: ArmSpec, world: WorldSpec) -> str:
+    levels = {
+        step: float(f"{level:.4g}") if world.effects or step else level
+        for step, level in levels_of(arm, world).items()
+    }
+    rate, mean = (
+        _schedule(levels, _rate),
+        _schedule(levels if arm.type == "normal" else arm.mean or {}, _exact),
+    )
     if arm.type == "bernoulli":
         return rate if arm.reward == 1 else f"{rate}; pays {_exact(arm.reward)}"
     amount = f"mean {mean}; sd {_exact(arm.sd or 0.0)}"
@@ -86,6 +98,7 @@ def _payout(arm: ArmSpec) -> str:
 
 def _timing(arm: ArmSpec) -> list[str]:
     notes = [
+        arm.prior and f"prior: mean {number(arm.prior.mean, 4)} from {number(arm.prior.count, 4)} trials",
         arm.arrives and f"arrives at step {arm.arrives:,}",
         arm.retires and f"retires at step {arm.retires:,}",
         arm.reward_delay and f"reward delay: {_delay(arm.reward_delay)}",

@@ -1,0 +1,70 @@
+"""What a policy is told about its experiment before any trial."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field, PlainValidator, WithJsonSchema
+
+from manyarms.core.errors import InputError, brief
+from manyarms.core.settings import Number, Positive, Settings
+
+MOST_FEATURES = 100
+
+Features = Mapping[str, str | float]
+
+
+def check_features(given: Any) -> dict[str, str | float]:
+    """An arm's features: strings are categories, numbers are numbers, and None is absent."""
+    if not isinstance(given, Mapping) or len(given) > MOST_FEATURES:
+        raise InputError(f"features should be a mapping of up to {MOST_FEATURES} names, not {brief(given)}")
+    features: dict[str, str | float] = {}
+    for name, value in given.items():
+        value = value.item() if isinstance(value, np.generic) else value
+        if isinstance(value, bool | str):
+            features[str(name)] = value if isinstance(value, str) else str(value).lower()
+        elif isinstance(value, int | float) and abs(value) < 1e150:
+            features[str(name)] = value
+        elif value is not None:
+            raise InputError(
+                f"the feature {brief(name)} should be text or a finite number, not {brief(value)}"
+            )
+    return features
+
+
+CheckedFeatures = Annotated[Features, PlainValidator(check_features), WithJsonSchema({"type": "object"})]
+
+
+class Prior(Settings):
+    """What an arm earned before the experiment, counted as that many trials."""
+
+    mean: Annotated[Number, Field(ge=-1e150, le=1e150)]
+    count: Annotated[Positive, Field(le=1e15)]
+    sd: Annotated[Number, Field(ge=0, le=1e150)] | None = Field(
+        None,
+        description="Per trial. Without it, a mean from 0 to 1 is a rate, and any other has sd equal to its size.",
+    )
+
+    def as_trials(self) -> list[tuple[float, float]]:
+        """Rewards and their weights with this mean and sd: one amount, and zeros, as on a website."""
+        if self.mean == 0.0:
+            return [(sign * (self.sd or 0.0), self.count / 2) for sign in (1.0, -1.0)]
+        if self.sd is None:
+            amount = 1.0 if 0.0 < self.mean <= 1.0 else 2.0 * self.mean
+        else:
+            amount = self.mean + self.sd * (self.sd / self.mean)
+        if not math.isfinite(amount):
+            return [(self.mean + sign * (self.sd or 0.0), self.count / 2) for sign in (1.0, -1.0)]
+        paid = self.count * self.mean / amount
+        return [(amount, paid), (0.0, self.count - paid)] if paid < self.count else [(amount, self.count)]
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """`features` and `priors` are by arm number, and leave out the arms that have none."""
+
+    arms: int
+    features: Mapping[int, Features] = field(default_factory=dict)
+    priors: Mapping[int, Prior] = field(default_factory=dict)

@@ -1,0 +1,45 @@
+"""Starting a policy: anew, or with more arms than it had."""
+
+import numpy as np
+
+from manyarms.core import state
+from manyarms.core.arrays import CLOCK, Floats, Integers
+from manyarms.core.checked import Checked
+from manyarms.core.errors import InputError
+from manyarms.core.jit import is_compiled, specialise
+from manyarms.core.layout import Layout
+from manyarms.core.policy import Algorithm, Policy
+
+
+def new_policy(algorithm: Algorithm, layout: Layout) -> Policy:
+    """A policy that has learned nothing, not even its priors."""
+    policy = algorithm.build(layout)
+    if not all(hasattr(policy, method) for method in ("weigh", "learn")):
+        name = type(algorithm).__name__
+        raise InputError(f"{name}.start should return an object with weigh and learn methods")
+    return policy if is_compiled(policy) else Checked(policy)
+
+
+def teach_priors(algorithm: Algorithm, policy: Policy, layout: Layout, first_arm: int = 0) -> None:
+    """Teach the priors of the arms from `first_arm` on. An A/B test rests on its own trials alone."""
+    priors = {arm: prior for arm, prior in layout.priors.items() if arm >= first_arm}
+    if algorithm.fixed_split or not priors:
+        return
+    total = sum(prior.count for prior in priors.values())
+    rows = [
+        (arm, reward, prior.count / total, weight)
+        for arm, prior in priors.items()
+        for reward, weight in prior.as_trials()
+    ]
+    table = np.array(rows)
+    arguments = (policy, np.zeros(0), table[:, 0].astype(np.int64), table)
+    # History takes up no decisions, so it does not age what is known.
+    clocks = [(clock, clock.copy()) for clock in state.marked(policy, CLOCK)]
+    specialise(_teach, *arguments)(*arguments)
+    for clock, before in clocks:
+        clock[:] = before
+
+
+def _teach(policy: Policy, context: Floats, arms: Integers, table: Floats) -> None:
+    for row in range(len(arms)):
+        policy.learn(context, arms[row], table[row, 1], table[row, 2], table[row, 3])

@@ -1,0 +1,1 @@
+"""Turning what is known about arms and visitors into numbers."""

@@ -1,0 +1,93 @@
+"""Arms' features as a basis in which a smooth or additive pattern of rates is a short sum.
+
+Each kind of pattern is a group of columns, the leading eigenvectors of a kernel over the arms. A model can
+then weigh whole groups by how well they explain the rewards.
+"""
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarms.core.arrays import Floats, Integers
+from manyarms.core.layout import Features, Layout
+
+MOST_COLUMNS = 120
+_LANDMARKS = 256
+_VARIANCE_KEPT = 0.99
+# Length scales, in standard deviations of a feature.
+_BROAD, _FINE, _JOINT = 1.2, 0.35, 0.5
+
+
+class ArmBasis(NamedTuple):
+    columns: Floats  # Per arm. Each group's have a mean square sum of about 1.
+    groups: Integers  # Per column.
+    group_count: int  # Groups keep their numbers as arms are added.
+
+
+@functools.lru_cache(maxsize=4)
+def arm_basis(layout: Layout) -> ArmBasis:
+    rows = [layout.features.get(arm, {}) for arm in range(layout.arms)]
+    landmarks = np.sort(np.random.default_rng(0).permutation(layout.arms)[:_LANDMARKS])
+    parts = [_leading_columns(kernel, landmarks) for kernel in _kernels(rows, landmarks)]
+    columns = np.hstack(parts)
+    groups = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
+    kept = np.sort(np.argsort(-np.square(columns).sum(axis=0), kind="stable")[:MOST_COLUMNS])
+    return ArmBasis(np.ascontiguousarray(columns[:, kept]), groups[kept], len(parts))
+
+
+def _kernels(rows: list[Features], landmarks: Integers) -> Iterator[Floats]:
+    """Similarities of arms to landmarks: pairs of features, all numbers jointly, then two per feature."""
+    columns = [
+        [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)
+    ]
+    nothing = np.zeros((len(rows), len(landmarks)))
+    total, squares, joint, numbers = nothing.copy(), nothing.copy(), nothing.copy(), 0
+    for column in columns:
+        distances, numeric = _distances(column, landmarks)
+        own = _centred(_similarity(distances, _BROAD if numeric else 0.0), landmarks)
+        total += own
+        squares += own * own
+        joint += distances * numeric
+        numbers += numeric
+    yield (total * total - squares) / 2.0 if len(columns) > 1 else nothing
+    yield _similarity(joint / numbers, _JOINT) if numbers > 1 else nothing
+    for column in columns:
+        distances, numeric = _distances(column, landmarks)
+        yield _similarity(distances, _BROAD if numeric else 0.0)
+        yield _similarity(distances, _FINE) if numeric else nothing
+
+
+def _distances(column: list[str | float | None], landmarks: Integers) -> tuple[Floats, bool]:
+    """Squared distances in standard deviations if the feature is a number; otherwise 0 or 1."""
+    if any(isinstance(value, str) for value in column):
+        _, codes = np.unique([repr(value) for value in column], return_inverse=True)
+        return (codes[:, None] != codes[landmarks]).astype(np.float64), False
+    values = np.array(column, dtype=np.float64)
+    values = np.nan_to_num((values - np.nanmean(values)) / (np.nanstd(values) or 1.0))
+    return np.square(values[:, None] - values[landmarks]), True
+
+
+def _similarity(distances: Floats, length: float) -> Floats:
+    return np.exp(distances / (-2.0 * length * length)) if length else 1.0 - distances
+
+
+def _centred(kernel: Floats, landmarks: Integers) -> Floats:
+    among = kernel[landmarks]
+    centred: Floats = kernel - kernel.mean(axis=1, keepdims=True) - among.mean(axis=0) + among.mean()
+    return centred
+
+
+def _leading_columns(kernel: Floats, landmarks: Integers) -> Floats:
+    """Nyström's approximation."""
+    kernel = _centred(kernel, landmarks)
+    trace = np.trace(kernel[landmarks])
+    if trace < 1e-9:
+        return np.zeros((len(kernel), 0))
+    values, vectors = np.linalg.eigh(kernel[landmarks])
+    # Equal eigenvalues stay or go together, or some levels of a factor would be favoured.
+    least = values[::-1][np.searchsorted(np.cumsum(values[::-1]), _VARIANCE_KEPT * trace)] * (1.0 - 1e-6)
+    kept = values >= least
+    columns: Floats = kernel @ (vectors[:, kept] / np.sqrt(values[kept] * trace / len(landmarks)))
+    return columns

@@ -1,0 +1,143 @@
+"""A prior for each arm from the arms that resemble it.
+
+An arm's rate, relative to the pool's, is a sum over a basis of its features plus a part of its own. The
+variance of each group of the basis, and of that own part, is set by marginal likelihood (MacKay 1992), so
+features that mean nothing fade out and leave the plain pool.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarms.core.arrays import Cell, Derived, DerivedIntegers, Floats, cell
+from manyarms.core.jit import component, outlined
+from manyarms.core.linear import add_multiple, cholesky, dot, invert_lower
+from manyarms.core.sampling import fill
+from manyarms.features.arm_basis import ArmBasis
+from manyarms.models.pool import Pool, new_pool
+
+# The fit is cubic in the basis, so it waits until this share of the exposure is new.
+_REFIT_CHANGE = 0.08
+_LOWEST_RATIO = 0.1
+# Until the rewards say otherwise, this share of the variation between arms is not down to their features.
+_OWN_SHARE = 0.1
+
+
+@component
+class RelatedPool(NamedTuple):
+    pool: Pool
+    ratios: Floats  # Each arm's prior rate over the pool's, and the variance of that ratio.
+    variances: Floats
+    fitted_exposures: Floats
+    fitted_arms: Cell
+    group_variances: Floats
+    own_variance: Cell
+    basis: Derived  # Per arm: a 1, then its columns.
+    groups: DerivedIntegers
+    precision: Derived  # Then its Cholesky factor L.
+    whitener: Derived  # The inverse of L.
+    weights: Derived
+    work: Derived
+
+    def fit(self, events: Floats, exposures: Floats) -> tuple[float, float]:
+        rate, variation = self.pool.fit(events, exposures)
+        total, change = 0.0, 0.0
+        for arm in range(len(events)):
+            total += exposures[arm]
+            change += abs(exposures[arm] - self.fitted_exposures[arm])
+        if change > _REFIT_CHANGE * total or self.fitted_arms[0] != len(events):
+            self.fitted_arms[0] = len(events)
+            for arm in range(len(events)):
+                self.fitted_exposures[arm] = exposures[arm]
+            _regress(self, events, exposures)
+            _predict_each_from_the_rest(self, events, exposures)
+            _fit_group_variances(self)
+        return rate, variation
+
+    def prior(self, arm: int) -> tuple[float, float, float]:
+        ratio, variance = self.ratios[arm], self.variances[arm]
+        shared = max(1.0 - self.own_variance[0] / variance, 0.0)
+        return min(self.pool.rate[0] * ratio, 0.99), variance / (ratio * ratio), shared
+
+    def observation(self, arm: int, events: Floats, exposures: Floats) -> tuple[float, float]:
+        """How far the arm's own rate is from the pool's, and the weight of that in the regression."""
+        expected = exposures[arm] * self.pool.rate[0]
+        if expected <= 0.0:
+            return 0.0, 0.0
+        noise = max(self.ratios[arm], 0.5) * (1.0 - self.pool.rate[0]) / expected
+        return events[arm] / expected - 1.0, 1.0 / (noise + self.own_variance[0])
+
+
+@outlined
+def _regress(related: RelatedPool, events: Floats, exposures: Floats) -> None:
+    size, precision, moments = len(related.weights), related.precision, related.work
+    for row in range(size):
+        fill(precision[row], 0.0)
+        precision[row, row] = 1.0 / related.group_variances[related.groups[row]] if row else 1.0
+        moments[row] = 0.0
+    for arm in range(len(events)):
+        deviation, weight = related.observation(arm, events, exposures)
+        if weight > 0.0:
+            columns = related.basis[arm]
+            add_multiple(moments, weight * deviation, columns)
+            for row in range(size):
+                add_multiple(precision[row, : row + 1], weight * columns[row], columns)
+    cholesky(precision, size)
+    invert_lower(precision, size, related.whitener)
+    fill(related.weights, 0.0)
+    for row in range(size):
+        whitener = related.whitener[row, : row + 1]
+        add_multiple(related.weights[: row + 1], dot(whitener, moments), whitener)
+
+
+@outlined
+def _predict_each_from_the_rest(related: RelatedPool, events: Floats, exposures: Floats) -> None:
+    own = related.own_variance[0]
+    squares, freedom = _OWN_SHARE * related.pool.variation[0], 1.0
+    for arm in range(len(events)):
+        columns = related.basis[arm]
+        fitted, variance = dot(related.weights, columns), 0.0
+        for row in range(len(columns)):
+            variance += dot(related.whitener[row, : row + 1], columns) ** 2
+        deviation, weight = related.observation(arm, events, exposures)
+        left = max(1.0 - weight * variance, 1e-6)
+        related.ratios[arm] = max(1.0 + deviation - (deviation - fitted) / left, _LOWEST_RATIO)
+        related.variances[arm] = variance / left + own
+        squares += (own * weight * (deviation - fitted)) ** 2
+        freedom += own * weight * left
+    related.own_variance[0] = squares / freedom
+
+
+@outlined
+def _fit_group_variances(related: RelatedPool) -> None:
+    size, groups = len(related.weights), len(related.group_variances)
+    for group in range(groups):
+        squares, freedom = related.pool.variation[0] / groups, 1.0
+        for column in range(1, size):
+            if related.groups[column] == group:
+                variance = 0.0
+                for row in range(column, size):
+                    variance += related.whitener[row, column] ** 2
+                squares += related.weights[column] ** 2
+                freedom += 1.0 - variance / related.group_variances[group]
+        related.group_variances[group] = squares / freedom
+
+
+def new_related_pool(basis: ArmBasis) -> RelatedPool:
+    pool = new_pool()
+    arms, size = len(basis.columns), basis.columns.shape[1] + 1
+    return RelatedPool(
+        pool=pool,
+        ratios=np.ones(arms),
+        variances=np.full(arms, pool.variation[0]),
+        fitted_exposures=np.zeros(arms),
+        fitted_arms=cell(),
+        group_variances=np.full(basis.group_count, pool.variation[0] / basis.group_count),
+        own_variance=cell(_OWN_SHARE * pool.variation[0]),
+        basis=np.hstack([np.ones((arms, 1)), basis.columns]),
+        groups=np.concatenate([[0], basis.groups]).astype(np.int64),
+        precision=np.zeros((size, size)),
+        whitener=np.zeros((size, size)),
+        weights=np.zeros(size),
+        work=np.zeros(size),
+    )

@@ -1,0 +1,60 @@
+"""Factorial experiments: arms declared as every combination of some factors' levels."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from manyarms.core.errors import brief
+from manyarms.core.settings import Count, Number, Settings, first_problem, problem
+from manyarms.spec import limits
+
+
+class Levels(Settings):
+    """Evenly spaced numbers."""
+
+    first: Number
+    last: Number
+    count: Count
+
+
+def combinations(factors: Any) -> list[dict[str, Any]]:
+    """One arm per combination, named like "red/serif", with its levels as value and as features."""
+    if not isinstance(factors, Mapping) or not factors:
+        raise problem("should map each factor to its levels, as in {colour: [red, green]}", "factors")
+    levels = {str(name): _levels(name, given) for name, given in factors.items()}
+    if (count := math.prod(map(len, levels.values()))) > limits.ARMS:
+        raise problem(f"these make {count:,} arms, over the limit of {limits.ARMS:,}", "factors")
+    rows = (dict(zip(levels, row, strict=True)) for row in itertools.product(*levels.values()))
+    return [{"name": "/".join(map(_spelled, row.values())), "value": row, "features": row} for row in rows]
+
+
+def _levels(name: str, given: Any) -> list[Any]:
+    if isinstance(given, Mapping):
+        try:
+            spaced = Levels.model_validate(given)
+        except ValidationError as error:
+            location, cause = first_problem(error)
+            raise problem(cause, "factors", name, *location) from None
+        if spaced.count > limits.ARMS:
+            raise problem(f"this is over the limit of {limits.ARMS:,} arms", "factors", name, "count")
+        given = [float(f"{level:.6g}") for level in np.linspace(spaced.first, spaced.last, spaced.count)]
+    if not isinstance(given, list | tuple) or not given:
+        raise problem("should be a list of levels, or {first, last, count}", "factors", name)
+    seen = set()
+    for place, level in enumerate(given):
+        if not isinstance(level, str | int | float):
+            raise problem(f"a level should be text or a number, not {brief(level)}", "factors", name, place)
+        if _spelled(level) in seen:
+            raise problem(f"the level {brief(level)} is given twice", "factors", name, place)
+        seen.add(_spelled(level))
+    return list(given)
+
+
+def _spelled(level: object) -> str:
+    if isinstance(level, bool):
+        return str(level).lower()
+    return str(level).removesuffix(".0") if isinstance(level, float) else str(level)
