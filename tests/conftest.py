@@ -28,6 +28,39 @@ def project():
     return Path(__file__).parents[1]
 
 
+@pytest.fixture
+def service(tmp_path):
+    from tests.service import Service
+
+    running = Service(tmp_path / "store.db")
+    yield running
+    running.connection.close()
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """One real server with two workers. Each test makes its own experiment in it."""
+    from benchmarks.servers import Server
+
+    options = ("--workers", "2", "--allow-origin", "https://Shop.example.com/", "--browser-rate", "20")
+    with Server(tmp_path_factory.mktemp("server"), *options) as running:
+        yield running
+
+
+@pytest.fixture
+def define(server, request):
+    """Creates or changes the test's experiment in the shared server, and gives its id."""
+    from tests.service import experiment
+
+    def put(*arguments, **serving):
+        name = request.node.name
+        given = experiment(name, *arguments, **{"update_every": "50ms"} | serving)
+        server.http.put(f"/v1/experiments/{name}", json=given).raise_for_status()
+        return name
+
+    return put
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield

@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from manyarms.api.simulate import simulate as simulate
     from manyarms.bandit.bandit import Bandit as Bandit
     from manyarms.bandit.bandit import Decision as Decision
+    from manyarms.client.awaited import AsyncClient as AsyncClient
+    from manyarms.client.blocking import Client as Client
+    from manyarms.client.calls import LiveDecision as LiveDecision
+    from manyarms.client.calls import UnavailableError as UnavailableError
     from manyarms.core.errors import InputError as InputError
     from manyarms.core.jit import component as component
     from manyarms.core.policy import Algorithm as Algorithm
@@ -20,11 +24,15 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Algorithm": "core.policy",
+    "AsyncClient": "client.awaited",
     "Bandit": "bandit.bandit",
+    "Client": "client.blocking",
     "Decision": "bandit.bandit",
     "InputError": "core.errors",
+    "LiveDecision": "client.calls",
     "Policy": "core.policy",
     "Simulation": "api.simulate",
+    "UnavailableError": "client.calls",
     "World": "worlds.custom",
     "component": "core.jit",
     "simulate": "api.simulate",

@@ -5,9 +5,15 @@ from collections.abc import Callable
 
 from cyclopts import App, CycloptsError, Parameter
 
+from manyarms.cli.assign import assign
+from manyarms.cli.export import export
+from manyarms.cli.ingest import ingest
 from manyarms.cli.init import init
 from manyarms.cli.schema import schema
+from manyarms.cli.serve import serve
 from manyarms.cli.simulate import simulate
+from manyarms.cli.status import status
+from manyarms.cli.upkeep import backup, erase, rebuild, rotate_key
 from manyarms.core.errors import InputError
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -22,6 +28,15 @@ app = App(
 COMMANDS: list[Callable[..., None]] = [
     init,
     simulate,
+    serve,
+    status,
+    assign,
+    ingest,
+    export,
+    backup,
+    rotate_key,
+    erase,
+    rebuild,
     schema,
 ]
 for position, command in enumerate(COMMANDS):

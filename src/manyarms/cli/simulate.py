@@ -1,15 +1,13 @@
 """`manyarms simulate`."""
 
-import sys
 import tempfile
-from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from types import ModuleType
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from manyarms.cli.output import AsJson, print_json
+from manyarms.cli.plugins import load_plugins
 from manyarms.core.errors import InputError
 
 
@@ -41,10 +39,7 @@ def simulate(
     from manyarms.report.simulation import print_summary
 
     _check_writable(out)
-    for plugin in plugins:
-        if not plugin.is_file():
-            raise InputError(f"cannot read {plugin}: there is no such file")
-        _import(plugin)
+    load_plugins(plugins)
     simulation = simulate(file, jobs, seed=seed, progress=True)
     report = simulation.save(out)
     if as_json:
@@ -52,14 +47,6 @@ def simulate(
     else:
         print_summary(simulation.compared)
         print(f"Report: {report.resolve()}")
-
-
-def _import(plugin: Path) -> None:
-    name = f"manyarms_plugin_{plugin.stem}"
-    loader = SourceFileLoader(name, str(plugin))
-    sys.modules[name] = ModuleType(name)
-    sys.modules[name].__file__ = str(plugin)
-    loader.exec_module(sys.modules[name])
 
 
 def _check_writable(folder: Path) -> None:

@@ -13,10 +13,12 @@ from pydantic import (
 )
 
 from manyarms.core.errors import brief, suggest
+from manyarms.core.rewards import DEFAULT_METRIC, LARGEST_VALUE, RewardRules, Rule
 from manyarms.core.settings import Number, Settings, Share, problem
 from manyarms.spec.values import DAY, Duration, Lowered, Moment
 
-MetricName = Annotated[str, StringConstraints(min_length=1, max_length=100)]
+MetricName = Annotated[str, StringConstraints(min_length=1, max_length=100, pattern=r"^[^\x00]*$")]
+_Bounded = Annotated[Number, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE)]
 
 
 class Metric(Settings):
@@ -25,10 +27,12 @@ class Metric(Settings):
     combine: Annotated[Literal["first", "sum", "max"], Lowered] = Field(
         "first", description="How several events in one trial make its value."
     )
-    range: tuple[Number, Number] | None = Field(
+    range: tuple[_Bounded, _Bounded] | None = Field(
         None, description="The lowest and highest value per trial. Without it, only 0 to 1 is accepted."
     )
-    weight: Number | None = Field(None, description="Its weight in the reward.")
+    weight: _Bounded | None = Field(
+        None, description="Its weight in the reward. With no weights given, the first metric is the reward."
+    )
     guardrail: bool = False
 
     @classmethod
@@ -79,7 +83,7 @@ class Serving(Settings):
     end: Moment | None = None
     metrics: Annotated[
         Mapping[MetricName, Metric], Field(min_length=1, max_length=50), BeforeValidator(_named_metrics)
-    ] = Field(default_factory=lambda: {"reward": Metric()})
+    ] = Field(default_factory=lambda: {DEFAULT_METRIC: Metric()})
     browser: Annotated[
         bool | tuple[str, ...], PlainValidator(_browser), WithJsonSchema({"type": ["boolean", "array"]})
     ] = Field(False, description="What the public key may touch: every metric, or those listed.")
@@ -91,4 +95,21 @@ class Serving(Settings):
         for name in () if isinstance(self.browser, bool) else self.browser:
             if name not in self.metrics:
                 raise problem(f"unknown metric {brief(name)}; {suggest(name, self.metrics)}", "browser")
+        if not any(rule.weight for rule in self.rules.metrics.values()):
+            raise problem("at least one metric needs a weight other than 0", "metrics")
         return self
+
+    @property
+    def rules(self) -> RewardRules:
+        weights = {name: metric.weight for name, metric in self.metrics.items() if metric.weight is not None}
+        if not weights:
+            goals = [name for name, metric in self.metrics.items() if not metric.guardrail] or [*self.metrics]
+            weights = {DEFAULT_METRIC if DEFAULT_METRIC in goals else goals[0]: 1.0}
+        rules = {
+            name: Rule(metric.combine, metric.range, weights.get(name, 0.0))
+            for name, metric in self.metrics.items()
+        }
+        return RewardRules(self.reward_window, rules)
+
+    def open_to_browsers(self, metric: str) -> bool:
+        return self.browser if isinstance(self.browser, bool) else metric in self.browser

@@ -1,0 +1,66 @@
+"""The peer: a bandit library behind FastAPI, storing nothing. Its argument is the library's name."""
+
+import random
+import socket
+import sys
+
+import uvicorn
+from fastapi import FastAPI
+from pydantic import BaseModel
+
+ARMS = ["a", "b", "c", "d", "e"]
+
+
+class Ask(BaseModel):
+    experiment: str
+    unit: str | None = None
+
+
+class Event(BaseModel):
+    arm: str
+    value: float = 1.0
+
+
+def mabwiser():
+    from mabwiser.mab import MAB, LearningPolicy
+
+    bandit = MAB(ARMS, LearningPolicy.ThompsonSampling())
+    bandit.fit(ARMS * 2, [0] * len(ARMS) + [1] * len(ARMS))
+    return bandit.predict, lambda arm, value: bandit.partial_fit([arm], [value])
+
+
+def vowpal_wabbit():
+    import vowpalwabbit
+
+    workspace = vowpalwabbit.Workspace(f"--cb_explore {len(ARMS)} --quiet")
+    return (
+        lambda: random.choices(ARMS, workspace.predict("| bias"))[0],
+        lambda arm, value: workspace.learn(f"{ARMS.index(arm) + 1}:{-value}:{1 / len(ARMS)} | bias"),
+    )
+
+
+PEERS = {"MABWiser": mabwiser, "Vowpal Wabbit": vowpal_wabbit}
+
+
+def main(name):
+    choose, learn = PEERS[name]()
+    app = FastAPI()
+
+    # Async handlers, since plain ones would each cost a trip to a thread.
+    @app.post("/v1/decide")
+    async def decide(ask: Ask):
+        return {"arm": choose()}
+
+    @app.post("/v1/reward")
+    async def reward(event: Event):
+        learn(event.arm, event.value)
+        return {"status": "accepted"}
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    print(f"http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
+    config = uvicorn.Config(app, log_level="error", access_log=False, server_header=False, date_header=False)
+    uvicorn.Server(config).run([listener])
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

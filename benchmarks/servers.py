@@ -1,0 +1,99 @@
+"""A real `manyarms serve` on a free port of loopback, for benchmarks and tests."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+import psutil
+
+KEYS = {role: f"{role}-key-for-local-use" for role in ("admin", "server", "browser")}
+
+
+def wait_for(condition, seconds=120):
+    """The condition's first true value. The limit is generous, since a first run compiles."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError("the condition never held")
+        time.sleep(0.02)
+    return value
+
+
+def cpu_seconds(pid):
+    """Of a process and all its children, in user and system time."""
+    family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+    return sum(sum(process.cpu_times()[:4]) for process in family)
+
+
+class Server:
+    def __init__(self, folder, *options, experiments=(), keys=KEYS, command=("-m", "manyarms", "serve")):
+        self.folder, self.keys = Path(folder), keys
+        self.store, self.log = self.folder / "store.db", self.folder / "log.txt"
+        self._command = [sys.executable, *command, "--store", self.store, "--json", *options]
+        if experiments:
+            file = self.folder / "experiment.yaml"
+            file.write_text(json.dumps({"experiments": experiments}))
+            self._command.append(file)
+        self.start()
+
+    def start(self):
+        environment = {name: value for name, value in os.environ.items() if not name.endswith("_KEY")}
+        environment |= {f"MANYARMS_{role.upper()}_KEY": key for role, key in self.keys.items()}
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(
+                [*self._command, "--port", "0"],
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=environment,
+                text=True,
+            )
+        printed = ""
+        with self.process.stdout as lines:
+            while not printed.endswith("\n}\n"):
+                printed += (line := lines.readline())
+                if not line:
+                    raise RuntimeError(self.log.read_text())
+        self.announced = json.loads(printed)
+        self.url = self.announced["url"]
+        self.http = self.client("admin")
+        wait_for(self.is_healthy)
+
+    def client(self, role):
+        headers = {"Authorization": f"Bearer {self.keys[role]}"} if role in self.keys else {}
+        return httpx.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False, verify=False)
+
+    def is_healthy(self):
+        try:
+            return self.http.get("/healthz").status_code == 200
+        except httpx.TransportError:
+            return False
+
+    def post(self, path, **body):
+        return self.http.post(f"/v1/{path}", json=body).raise_for_status().json()
+
+    def batch(self, call, items):
+        return self.post(f"{call}/batch", items=items)["items"]
+
+    def status(self, experiment):
+        return self.http.get(f"/v1/experiments/{experiment}").raise_for_status().json()
+
+    def children(self):
+        """The latest process id of each part, by name."""
+        found = re.findall(r"INFO (.+) started as process (\d+)", self.log.read_text())
+        return {name: int(pid) for name, pid in found}
+
+    def stop(self):
+        self.http.close()
+        self.process.terminate()
+        return self.process.wait(60)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop()

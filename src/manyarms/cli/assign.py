@@ -1,0 +1,78 @@
+"""`manyarms assign`."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from manyarms.cli.output import AsJson, print_json
+from manyarms.cli.plugins import load_plugins
+from manyarms.cli.stores import DEFAULT_STORE, Plugins, Sheet, StoreOption, connected, refuse_to_replace, tell
+
+
+def assign(
+    experiment: str,
+    units: Path,
+    *,
+    out: Path,
+    store: StoreOption = DEFAULT_STORE,
+    file: Path | None = None,
+    unit: str | None = None,
+    context: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
+    await_exposure: bool = False,
+    sheet: Sheet = None,
+    decimal: str | None = None,
+    overwrite: bool = False,
+    plugins: Plugins = (),
+    as_json: AsJson = False,
+) -> None:
+    """Give each unit in a list an arm and a decision id, as for a newsletter. No server is needed.
+
+    Parameters
+    ----------
+    experiment
+        The experiment's id.
+    units
+        A list of ids, or a table with a column of them.
+    out
+        The CSV or Parquet file to write.
+    file
+        An experiment file to apply first, as `serve` would.
+    unit
+        The column of units.
+    context
+        A column to store as context.
+    await_exposure
+        Count each decision only once its exposure is reported.
+    decimal
+        The decimal mark, . or , where the table leaves it open.
+    overwrite
+        Use the experiment file as it is, even where that undoes a change made since.
+    """
+    from manyarms.live.assigning import assign
+    from manyarms.live.files import apply_file
+    from manyarms.live.learner import learn_unless_served
+    from manyarms.live.plan import read_plan
+    from manyarms.live.recorder import Recorder
+    from manyarms.spec.experiment import read_experiments
+    from manyarms.tables import open_table
+
+    load_plugins(plugins)
+    refuse_to_replace(out, units)
+    definitions = read_experiments(file)[0] if file else ()
+    with (
+        open_table(units, bare="unit", sheet=sheet, decimal=decimal) as table,
+        connected(store, create=file is not None) as (opened, connection),
+    ):
+        tell([*table.notes, *apply_file(connection, definitions, time.time(), overwrite)])
+        learn_unless_served(opened, connection, read_plan(connection, experiment))
+        result = assign(Recorder(connection), experiment, table, out, unit, context, await_exposure)
+    if as_json:
+        print_json(result)
+        return
+    print(f"Assigned {result['units']:,} units, in {out}")
+    for arm, count in result["arms"].items():
+        print(f"  {arm}: {count:,}")
+    for reason, count in result["without_trial"].items():
+        print(f"{count:,} of them have no trial: {reason}")

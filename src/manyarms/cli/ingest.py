@@ -1,0 +1,84 @@
+"""`manyarms ingest`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from manyarms.cli.output import AsJson, print_json
+from manyarms.cli.plugins import load_plugins
+from manyarms.cli.stores import DEFAULT_STORE, Plugins, Sheet, StoreOption, connected, tell
+
+_MEANINGS = {
+    "accepted": "accepted",
+    "duplicate": "already counted",
+    "late": "late: their trials had closed, so they are kept but not learned",
+    "unmatched": "unmatched: they have no trial, so they are kept but not learned",
+    "silent": "0 or empty, which is the same as silence",
+}
+
+
+def ingest(
+    file: Path,
+    *,
+    store: StoreOption = DEFAULT_STORE,
+    experiment: str | None = None,
+    metric: str | None = None,
+    exposures: bool = False,
+    decision: str | None = None,
+    unit: str | None = None,
+    value: str | None = None,
+    id: str | None = None,
+    time: str | None = None,
+    sheet: Sheet = None,
+    decimal: str | None = None,
+    day_first: Annotated[bool | None, Parameter(negative="--month-first")] = None,
+    plugins: Plugins = (),
+    as_json: AsJson = False,
+) -> None:
+    """Load rewards or exposures from a file. Loading the same file again is safe.
+
+    Parameters
+    ----------
+    file
+        A table with a row for each event, or a plain list of the units that converted.
+    experiment
+        The one experiment that events by unit are for; by default, each that the unit is in.
+    metric
+        The metric that every row is for; by default, the table's `metric` column.
+    exposures
+        The rows say which decisions were shown, and are not rewards.
+    decision
+        The column of decision ids.
+    unit
+        The column of units.
+    value
+        The column of values, or one number for every row.
+    id
+        The column of event ids.
+    time
+        The column that says when each event happened; by default, now.
+    decimal
+        The decimal mark, . or , where the table leaves it open.
+    day_first
+        The order within dates such as 03/04/2027, where the table leaves it open.
+    """
+    from manyarms.live.ingesting import Columns, ingest
+    from manyarms.live.recorder import Recorder
+    from manyarms.tables import open_table
+
+    load_plugins(plugins)
+    with (
+        connected(store) as (_, connection),
+        open_table(file, bare="unit", sheet=sheet, decimal=decimal, day_first=day_first) as table,
+    ):
+        tell(table.notes)
+        columns = Columns(decision, unit, value, id, time)
+        counts = ingest(Recorder(connection), table, columns, experiment, metric, exposures)
+    if as_json:
+        print_json(counts)
+        return
+    print(f"Read {counts['rows']:,} rows")
+    for status, meaning in _MEANINGS.items():
+        if counts[status]:
+            print(f"  {counts[status]:,} {meaning}")

@@ -1,0 +1,115 @@
+"""`manyarms serve`."""
+
+import os
+import re
+import shlex
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from manyarms.cli.output import AsJson, print_json
+from manyarms.cli.plugins import load_plugins
+from manyarms.cli.stores import DEFAULT_STORE, Plugins, StoreOption, connected, duration, tell
+from manyarms.core.errors import InputError, brief
+
+_MOST_WORKERS = 64
+
+
+def serve(
+    file: Path | None = None,
+    *,
+    store: StoreOption = DEFAULT_STORE,
+    host: str = "127.0.0.1",
+    port: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65535))] = 8000,
+    workers: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=_MOST_WORKERS))] = 1,
+    origins: Annotated[tuple[str, ...], Parameter(name="--allow-origin", show_default=False)] = (),
+    proxies: Annotated[tuple[str, ...], Parameter(name="--trust-proxy", show_default=False)] = (),
+    browser_rate: Annotated[float, Parameter(validator=validators.Number(gt=0, lte=1e9))] = 100,
+    retain: str | None = None,
+    keep_unit_ids: bool = False,
+    overwrite: bool = False,
+    plugins: Plugins = (),
+    as_json: AsJson = False,
+) -> None:
+    """Serve decisions over HTTP, and learn from the rewards that come back.
+
+    Parameters
+    ----------
+    file
+        An experiment file to apply. Without one, the store's experiments are served.
+    host
+        The address to listen on. The default is reachable from this machine only.
+    port
+        The port; 0 takes a free one.
+    workers
+        The number of processes that answer requests.
+    origins
+        A site whose pages may call the service, such as https://shop.example.com.
+    proxies
+        An address or network, beside this machine, whose X-Forwarded-For header is believed.
+    browser_rate
+        Items a second that the browser key may send from one address.
+    retain
+        Delete decisions and rewards after this long, such as 90d. Totals are kept.
+    keep_unit_ids
+        Store units' ids as they are, and not only as keyed hashes.
+    overwrite
+        Use the file as it is, even where that undoes a change made since.
+    """
+    import logging
+
+    from manyarms.live import keys
+    from manyarms.live.catalogue import Catalogue, keep_unit_ids_from_now
+    from manyarms.live.files import apply_file
+    from manyarms.spec.experiment import read_experiments
+    from manyarms.web import server
+    from manyarms.web.options import LOCAL_PROXIES, Options
+
+    load_plugins(plugins)
+    definitions = read_experiments(file)[0] if file else ()
+    period = None if retain is None else duration("retain", retain)
+    if period == 0:
+        raise InputError("--retain should be longer than 0; leave it out to keep everything")
+    origins = tuple(map(_origin, origins))
+    with server.listen(host, port) as listener:
+        with connected(store, create=True) as (opened, connection):
+            made = keys.set_up(
+                connection, os.environ, opened.key_file, exposed=not server.is_loopback(listener)
+            )
+            tell(apply_file(connection, definitions, time.time(), overwrite))
+            keep_unit_ids_from_now(connection, keep_unit_ids)
+            catalogue = Catalogue(connection)
+            catalogue.refresh(connection)
+
+        def announce() -> None:
+            url, key_file = server.address_of(listener), opened.key_file
+            served = {plan.id: plan.algorithm.id for plan in catalogue.plans.values()}
+            if as_json:
+                handed = str(key_file) if key_file.exists() else None
+                print_json({"url": url, "store": str(opened), "keys": handed, "experiments": served})
+            else:
+                for plan in catalogue.plans.values():
+                    first = ", the first algorithm listed" if len(plan.definition.variants) > 1 else ""
+                    print(
+                        f"{plan.id}: {plan.halt(time.time()) or 'running'}, with {plan.algorithm.id}{first}"
+                    )
+                if key_file.exists():
+                    print(f"{'New keys' if made else 'Keys'}: source {shlex.quote(str(key_file))}")
+                print(f"Serving {opened} at {url}")
+            sys.stdout.flush()
+
+        logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+        logging.getLogger("manyarms").setLevel(logging.INFO)
+        options = Options(opened, workers, origins, (*LOCAL_PROXIES, *proxies), browser_rate, period)
+        server.run(options, listener, announce)
+
+
+def _origin(text: str) -> str:
+    """An origin as browsers send it."""
+    origin = re.sub(r"^(https://.*):443$|^(http://.*):80$", r"\1\2", text.lower().rstrip("/"))
+    if not re.fullmatch(r"\*|[a-z][a-z+.-]*://[a-z0-9.:_\[\]-]+", origin):
+        raise InputError(f"--allow-origin should be such as https://shop.example.com, not {brief(text)}")
+    return origin

@@ -1,0 +1,69 @@
+"""`manyarms status`."""
+
+import time
+from typing import Any
+
+from manyarms.cli.output import AsJson, print_json
+from manyarms.cli.plugins import load_plugins
+from manyarms.cli.stores import DEFAULT_STORE, Plugins, StoreOption, connected
+
+
+def status(
+    experiment: str | None = None,
+    *,
+    store: StoreOption = DEFAULT_STORE,
+    plugins: Plugins = (),
+    as_json: AsJson = False,
+) -> None:
+    """Show how experiments are doing. If no server is running, what is new in the log is learned first.
+
+    Parameters
+    ----------
+    experiment
+        The experiment's id; all of them by default.
+    """
+    from manyarms.live.learner import learn_unless_served
+    from manyarms.live.plan import read_plan
+    from manyarms.live.status import status
+    from manyarms.store import experiments
+
+    load_plugins(plugins)
+    results = []
+    with connected(store) as (opened, connection):
+        for name in experiments.names(connection) if experiment is None else [experiment]:
+            learn_unless_served(opened, connection, read_plan(connection, name))
+            results.append(status(connection, name, time.time()))
+    if as_json:
+        print_json({"experiments": results} if experiment is None else results[0])
+        return
+    for result in results:
+        _show(result)
+    if not results:
+        print("The store has no experiments")
+
+
+def _show(result: dict[str, Any]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    figures = (
+        Column(name, justify="right") for name in ("Chance now", "Pending", "Closed", "Mean", "Earned")
+    )
+    table = Table("Arm", *figures, box=None)
+    for arm in result["arms"]:
+        chance = f"{arm['probability']:.1%}" if arm["state"] == "active" else arm["state"]
+        mean = "" if arm["mean"] is None else f"{arm['mean']:.4g}"
+        table.add_row(
+            str(arm["arm"]),
+            chance,
+            f"{arm['pending']:,}",
+            f"{arm['trials']:,}",
+            mean,
+            f"{arm['earned']:,.10g}",
+        )
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.print(f"{result['id']}: {result['reason'] or result['state']}, with {result['algorithm']}", table)
+    console.print("Rewards: " + ", ".join(f"{count:,} {kind}" for kind, count in result["rewards"].items()))
+    for warning in result["warnings"]:
+        console.print(f"Warning: {warning['message']}")
+    console.print()

@@ -1,0 +1,91 @@
+"""`manyarms backup`, `rotate-key`, `erase` and `rebuild`. Each is safe while the service runs."""
+
+import time
+from pathlib import Path
+from typing import Literal
+
+from manyarms.cli.output import AsJson, print_json
+from manyarms.cli.plugins import load_plugins
+from manyarms.cli.stores import DEFAULT_STORE, Plugins, StoreOption, connected, duration
+
+
+def backup(out: Path, *, store: StoreOption = DEFAULT_STORE, as_json: AsJson = False) -> None:
+    """Copy the store, with the secret that its units are hashed with. To restore, serve the copy.
+
+    Parameters
+    ----------
+    out
+        The new file.
+    """
+    with connected(store) as (opened, _):
+        opened.backup(out)
+    _report(as_json, {"out": str(out), "bytes": out.stat().st_size}, f"Wrote {out}")
+
+
+def rotate_key(
+    role: Literal["admin", "server", "browser"],
+    *,
+    grace: str = "0s",
+    store: StoreOption = DEFAULT_STORE,
+    as_json: AsJson = False,
+) -> None:
+    """Replace a key, and print the new one.
+
+    Parameters
+    ----------
+    role
+        Which key.
+    grace
+        How long the old key goes on working, such as 1h.
+    """
+    from manyarms.live.keys import rotate
+
+    with connected(store) as (opened, connection):
+        key = rotate(connection, role, time.time() + duration("grace", grace), opened.key_file)
+    _report(as_json, {"role": role, "key": key}, key)
+
+
+def erase(unit: str, *, store: StoreOption = DEFAULT_STORE, as_json: AsJson = False) -> None:
+    """Erase one unit's data from every experiment. Its trials stay in the totals, tied to nobody.
+
+    Parameters
+    ----------
+    unit
+        The unit's id.
+    """
+    from manyarms.live.privacy import erase
+
+    with connected(store) as (opened, connection):
+        erased = erase(opened, connection, unit)
+    _report(as_json, {"erased": erased}, f"Decisions erased: {erased:,}")
+
+
+def rebuild(
+    experiment: str, *, store: StoreOption = DEFAULT_STORE, plugins: Plugins = (), as_json: AsJson = False
+) -> None:
+    """Learn an experiment's model and totals again from its log.
+
+    Parameters
+    ----------
+    experiment
+        The experiment's id.
+    """
+    from manyarms.live.learner import learn_unless_served
+    from manyarms.live.plan import read_plan
+    from manyarms.store import learning
+
+    load_plugins(plugins)
+    with connected(store) as (opened, connection):
+        plan = read_plan(connection, experiment)
+        with connection.writing():
+            learning.forget(connection, plan.run)
+        done = learn_unless_served(opened, connection, plan)
+    text = f"Rebuilt {plan.id}" if done else f"The running service will rebuild {plan.id} at its next update"
+    _report(as_json, {"experiment": plan.id, "rebuilt": done}, text)
+
+
+def _report(as_json: bool, result: object, text: str) -> None:
+    if as_json:
+        print_json(result)
+    else:
+        print(text)

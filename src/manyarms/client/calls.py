@@ -1,0 +1,224 @@
+"""What the clients send, when they try again, and what they make of the reply. Nothing here does I/O."""
+
+import logging
+import os
+import secrets
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import httpx
+import msgspec
+
+from manyarms.core.errors import InputError, brief
+from manyarms.core.names import Arm
+
+T = TypeVar("T")
+
+BATCH_ITEMS = 200  # Small enough for the service's limit on size, whatever the contexts.
+_BATCH_SECONDS = 5.0
+_PAUSES = (0.02, 0.1)
+_UNSENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+_log = logging.getLogger("manyarms.client")
+
+
+class UnavailableError(ConnectionError):
+    """The service did not answer in time, and no fallback was given."""
+
+
+@dataclass(frozen=True)
+class LiveDecision:
+    """The arm to show. Where there is no trial, `id` is None and `reason` says why."""
+
+    id: str | None
+    arm: Arm
+    value: Any = None
+    probability: float | None = None
+    reason: str | None = None
+
+    @property
+    def decision(self) -> str | None:
+        """The id, under its name in the HTTP reply."""
+        return self.id
+
+    @property
+    def is_fallback(self) -> bool:
+        return self.reason == "fallback"
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise InputError(f"{brief(value)} cannot be sent as JSON")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number").encode
+
+
+def settings(url: str, key: str | None, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Arguments for an httpx client."""
+    key = (key or os.environ.get("MANYARMS_SERVER_KEY", "")).strip()
+    if not (key and key.isascii() and key.isprintable()):
+        raise InputError("pass the server key as key=, or set MANYARMS_SERVER_KEY")
+    if not url.lower().startswith(("http://", "https://")):
+        raise InputError("the service's address should start with http:// or https://")
+    headers = {
+        "Authorization": f"Bearer {key}",
+        "Content-Type": "application/json",
+        **options.get("headers", {}),
+    }
+    # A proxy named in the environment is for the internet, and should not be shown the key.
+    return {"trust_env": False, **options, "base_url": url, "headers": headers}
+
+
+class Call(Generic[T]):
+    """One request. It is sent again only where that cannot count twice."""
+
+    def __init__(
+        self,
+        name: str,
+        body: dict[str, Any],
+        timeout: float,
+        read: Callable[[Any], T],
+        give_up: Callable[[str], T],
+    ) -> None:
+        self._path, self._content, self._read, self._give_up = f"/v1/{name}", _encode(body), read, give_up
+        self._timeout = timeout + (_BATCH_SECONDS if "items" in body else 0.0)
+        # Rewards carry ids, and an exposure counts once. A decision may start a trial each time.
+        self._is_repeatable = not name.startswith("decide")
+        self._outcome: httpx.Response | httpx.RequestError | None = None
+
+    def attempts(self) -> Iterator[tuple[float, dict[str, Any]]]:
+        """The pause before each attempt, and its arguments for `post`. Report each outcome to `note`."""
+        deadline = time.monotonic() + self._timeout
+        for pause in (0.0, *_PAUSES):
+            left = self._timeout if self._is_repeatable or not pause else deadline - time.monotonic() - pause
+            if left <= 0.0 or not self._should_send():
+                return
+            # Told this, the service does not log a decision that would come too late to be shown.
+            headers = {"Request-Timeout": f"{0.8 * left:.4g}"}
+            yield pause, {"url": self._path, "content": self._content, "headers": headers, "timeout": left}
+
+    def note(self, outcome: httpx.Response | httpx.RequestError) -> None:
+        self._outcome = outcome
+
+    def result(self) -> T:
+        outcome = self._outcome
+        if not isinstance(outcome, httpx.Response):
+            return self._give_up(f"{type(outcome).__name__}: {outcome}")
+        try:
+            reply = outcome.json()
+            if outcome.status_code == 200:
+                return self._read(reply)
+            cause = f"{outcome.status_code}: {reply['error']}"
+        except InputError:
+            raise
+        except (ValueError, LookupError, TypeError):
+            cause = f"{outcome.status_code}, and not as manyarms would"
+        if _is_outage(outcome) or outcome.status_code == 200:
+            return self._give_up(f"it answered {cause}")
+        raise InputError(f"the service answered {cause}")
+
+    def _should_send(self) -> bool:
+        outcome = self._outcome
+        if isinstance(outcome, httpx.Response):
+            return outcome.status_code == 503 or (self._is_repeatable and _is_outage(outcome))
+        return outcome is None or self._is_repeatable or isinstance(outcome, _UNSENT)
+
+
+def _is_outage(response: httpx.Response) -> bool:
+    return response.status_code in (408, 429) or response.status_code >= 500
+
+
+def ask(experiment: str, unit: object, context: object, **more: Any) -> dict[str, Any]:
+    given = {"experiment": experiment, "unit": unit, "context": context, **more}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def asks(
+    experiment: str, units: Iterable[object], contexts: Iterable[object] | None, **more: Any
+) -> list[Any]:
+    units = list(units)
+    contexts = [None] * len(units) if contexts is None else list(contexts)
+    if len(contexts) != len(units):
+        raise InputError(f"there are {len(units):,} units and {len(contexts):,} contexts")
+    return [ask(experiment, unit, context, **more) for unit, context in zip(units, contexts, strict=True)]
+
+
+def event(decision: LiveDecision | str | None = None, **fields: Any) -> dict[str, Any] | None:
+    """A reward's or an exposure's body, or None if its decision had no trial."""
+    if isinstance(decision, LiveDecision) and decision.id is None:
+        return None
+    body = {name: value for name, value in fields.items() if value is not None}
+    if decision is None and "unit" in body:
+        return body
+    return body | {"decision": decision.id if isinstance(decision, LiveDecision) else decision}
+
+
+def reward_event(id: object = None, **fields: Any) -> dict[str, Any] | None:
+    return event(id=secrets.token_hex(12) if id is None else id, **fields)
+
+
+def deciding(body: dict[str, Any], fallback: Arm | None, timeout: float) -> Call[LiveDecision]:
+    return Call("decide", body, timeout, _decision, lambda cause: _fall_back(fallback, cause))
+
+
+def deciding_many(
+    items: Sequence[Any], fallback: Arm | None, timeout: float
+) -> Iterator[Call[list[LiveDecision]]]:
+    return _batches("decide", items, timeout, _decision, lambda cause: _fall_back(fallback, cause))
+
+
+def reporting(name: str, body: dict[str, Any], timeout: float) -> Call[str]:
+    return Call(name, body, timeout, _status, _lose)
+
+
+def rewarding_many(events: Sequence[Mapping[str, Any]], timeout: float) -> Iterator[Call[list[str]]]:
+    bodies = [reward_event(**each) or {"decision": None} for each in events]
+    return _batches("reward", bodies, timeout, _status, _lose)
+
+
+def _batches(
+    name: str, items: Sequence[Any], timeout: float, read: Callable[[Any], T], give_up: Callable[[str], T]
+) -> Iterator[Call[list[T]]]:
+    def call(start: int) -> Call[list[T]]:
+        part = items[start : start + BATCH_ITEMS]
+
+        def read_all(reply: Any) -> list[T]:
+            for place, item in enumerate(reply["items"], start):
+                if "error" in item:
+                    raise InputError(
+                        f"item {place}: {item['error']}; valid items up to {start + len(part) - 1} are stored"
+                    )
+            return list(map(read, reply["items"]))
+
+        return Call(
+            f"{name}/batch", {"items": part}, timeout, read_all, lambda cause: [give_up(cause)] * len(part)
+        )
+
+    return map(call, range(0, len(items), BATCH_ITEMS))
+
+
+def _decision(reply: Any) -> LiveDecision:
+    return LiveDecision(
+        reply["decision"], reply["arm"], reply["value"], reply.get("probability"), reply.get("reason")
+    )
+
+
+def _status(reply: Any) -> str:
+    return str(reply["status"])
+
+
+def _fall_back(fallback: Arm | None, cause: str) -> LiveDecision:
+    if fallback is None:
+        raise UnavailableError(f"the manyarms service is unavailable, and there is no fallback arm: {cause}")
+    _log.warning("showing the fallback arm %r, since the service is unavailable: %s", fallback, cause)
+    return LiveDecision(None, fallback, reason="fallback")
+
+
+def _lose(cause: str) -> str:
+    _log.warning("an event may not have been stored, since the service is unavailable: %s", cause)
+    return "unavailable"

@@ -1,0 +1,1 @@
+"""Deciding, rewarding, learning and publishing. Nothing here knows HTTP."""

@@ -1,0 +1,106 @@
+"""Deciding for a whole list of units ahead of time."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from manyarms.core.errors import InputError
+from manyarms.core.files import PathLike
+from manyarms.live import lists
+from manyarms.live.deciding import decide
+from manyarms.live.recorder import Recorder
+from manyarms.live.requests import Ask, context_text
+from manyarms.tables import Column, Table, writing
+from manyarms.tables.table import plain_name
+from manyarms.tables.writer import Kind
+
+_COLUMNS: dict[str, Kind] = {
+    "unit": "text",
+    "arm": "text",
+    "decision": "text",
+    "probability": "number",
+    "arm_value": "text",
+    "reason": "text",
+}
+_BATCHES_WRITTEN = 100
+
+
+def assign(
+    recorder: Recorder,
+    experiment: str,
+    table: Table,
+    out: PathLike,
+    unit: str | None = None,
+    context: Sequence[str] = (),
+    await_exposure: bool = False,
+) -> dict[str, Any]:
+    """Write each unit's arm and decision, beside the list's other columns. A faulty list stores nothing."""
+    plan = recorder.catalogue.plan(experiment)
+    units, features = lists.unit_column(table, unit), [table.value(name) for name in context]
+    taken = set(map(plain_name, (units.name, *_COLUMNS)))
+    others = {
+        name: table.text(name, optional=True) for name in table.columns if plain_name(name) not in taken
+    }
+    if features:
+        _check_contexts(table, features)
+    arms = Counter(dict.fromkeys((str(plan.roster[arm].name) for arm in plan.in_play), 0))
+    reasons: Counter[str] = Counter()
+    with writing(out, _COLUMNS | dict.fromkeys(others, "text")) as write:
+        for ids, *cells in table.batches(
+            units, *features, *others.values(), size=lists.BATCH_ROWS * _BATCHES_WRITTEN
+        ):
+            contexts = _contexts(features, cells) if features else [None] * len(ids)
+            asks = [
+                Ask(plan.id, *pair, await_exposure=await_exposure) for pair in zip(ids, contexts, strict=True)
+            ]
+            replies = list(_decide(recorder, asks))
+            names = [str(reply["arm"]) for reply in replies]
+            decisions, chances, values, why = (
+                [reply.get(key) for reply in replies]
+                for key in ("decision", "probability", "value", "reason")
+            )
+            write([ids, names, decisions, chances, list(map(_text, values)), why, *cells[len(features) :]])
+            arms.update(names)
+            reasons.update(reason for reason in why if reason)
+    return {
+        "experiment": plan.id,
+        "units": arms.total(),
+        "arms": arms,
+        "without_trial": reasons,
+        "out": str(out),
+    }
+
+
+def _decide(recorder: Recorder, asks: list[Ask]) -> Iterator[dict[str, Any]]:
+    for start in range(0, len(asks), lists.BATCH_ROWS):
+        for reply in recorder.record(decide, asks[start : start + lists.BATCH_ROWS]):
+            if isinstance(reply, InputError):
+                raise reply
+            yield reply
+
+
+def _contexts(features: list[Column], cells: Sequence[Any]) -> list[Any]:
+    """An empty cell is left out."""
+    rows = zip(*(column.tolist() for column in cells[: len(features)]), strict=True)
+    return [
+        {
+            column.name: cell
+            for column, cell in zip(features, row, strict=True)
+            if cell is not None and cell == cell
+        }
+        for row in rows
+    ]
+
+
+def _check_contexts(table: Table, features: list[Column]) -> None:
+    for *cells, rows in table.batches(*features, table.row):
+        for row, context in zip(rows, _contexts(features, cells), strict=True):
+            try:
+                context_text(context)
+            except InputError as error:
+                raise InputError(f"{table.label}, row {row:.0f}: {error}") from None
+
+
+def _text(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)

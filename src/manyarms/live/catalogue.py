@@ -1,0 +1,70 @@
+"""A process's copy in memory of the experiments, their snapshots and the store's settings."""
+
+from manyarms.live.allocation import Allocation, Kernels
+from manyarms.live.identity import Identity
+from manyarms.live.plan import Plan, unknown_experiment
+from manyarms.store import experiments, learning, settings
+from manyarms.store.contract import Connection
+
+_KEEP_UNIT_IDS = "keep-unit-ids"
+
+
+def read_identity(connection: Connection) -> Identity:
+    return Identity(bytes.fromhex(settings.read_setting(connection, "secret")))
+
+
+def keep_unit_ids_from_now(connection: Connection, keep: bool) -> None:
+    if keep != bool(settings.read_setting(connection, _KEEP_UNIT_IDS)):
+        with connection.writing():
+            settings.write_setting(connection, _KEEP_UNIT_IDS, "yes" if keep else "")
+            settings.next_revision(connection)
+
+
+class Catalogue:
+    def __init__(self, connection: Connection, kernels: Kernels | None = None) -> None:
+        self.identity = read_identity(connection)
+        self.plans: dict[str, Plan] = {}
+        self.by_run: dict[int, Plan] = {}
+        self.keys: list[settings.Key] = []
+        self.keeps_unit_ids = False
+        self._kernels = kernels
+        self._snapshots: dict[int, learning.Snapshot] = {}
+        self._allocations: dict[int, Allocation] = {}
+        self._revision, self._published = -1, 0
+
+    def sync(self, connection: Connection, counters: settings.Counters) -> None:
+        """Catch up with the store, inside the transaction that read these counters."""
+        if counters.revision > self._revision:
+            for change in experiments.changed_since(connection, self._revision):
+                self._take(Plan.of(change))
+            self.keys = settings.read_keys(connection)
+            self.keeps_unit_ids = bool(settings.read_setting(connection, _KEEP_UNIT_IDS))
+            self._revision = counters.revision
+        if counters.published > self._published and self._kernels:
+            for snapshot in learning.published_since(connection, self._published):
+                if snapshot.run in self.by_run:
+                    self._snapshots[snapshot.run] = snapshot
+                    self._allocations.pop(snapshot.run, None)
+            self._published = counters.published
+
+    def refresh(self, connection: Connection) -> None:
+        with connection.reading():
+            self.sync(connection, settings.read_counters(connection))
+
+    def plan(self, experiment: str, hint: bool = True) -> Plan:
+        if (plan := self.plans.get(experiment)) is None:
+            raise unknown_experiment(experiment, list(self.plans) if hint else [])
+        return plan
+
+    def allocation(self, plan: Plan) -> Allocation:
+        if plan.run not in self._allocations:
+            self._allocations[plan.run] = Allocation(plan, self._snapshots.get(plan.run), self._kernels)
+        return self._allocations[plan.run]
+
+    def _take(self, plan: Plan) -> None:
+        if earlier := self.plans.get(plan.id):
+            del self.by_run[earlier.run]
+            self._allocations.pop(earlier.run, None)
+            if earlier.run != plan.run:
+                self._snapshots.pop(earlier.run, None)
+        self.plans[plan.id] = self.by_run[plan.run] = plan

@@ -1,0 +1,132 @@
+"""Changing an experiment. Each change is a function from plan to plan, and is kept in its history."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import ValidationError
+
+from manyarms.core.errors import InputError, brief
+from manyarms.core.settings import first_problem
+from manyarms.live.clock import written
+from manyarms.live.differences import summarise
+from manyarms.live.errors import ConflictError, StaleError
+from manyarms.live.plan import Plan, read_plan
+from manyarms.spec import limits
+from manyarms.spec.experiment import Experiment
+from manyarms.spec.source import Source
+from manyarms.store import experiments, rewards
+from manyarms.store.contract import Connection
+from manyarms.store.settings import next_revision
+
+
+def validated(given: Any) -> Experiment:
+    try:
+        return Experiment.model_validate(given)
+    except ValidationError as error:
+        raise Source(given).error(*first_problem(error)) from None
+
+
+@dataclass(frozen=True)
+class Editor:
+    """Makes changes inside the caller's write transaction. One that would change nothing is not recorded."""
+
+    connection: Connection
+    now: float
+    source: str
+    expects: Callable[[int | None], bool] = lambda revision: True
+
+    def define(self, definition: Experiment) -> Plan:
+        if experiments.current(self.connection, definition.id) is None:
+            if not self.expects(None):
+                raise StaleError(f"there is no experiment {brief(definition.id)} to match")
+            if len(experiments.names(self.connection)) >= limits.EXPERIMENTS:
+                raise ConflictError(f"the store is at its limit of {limits.EXPERIMENTS:,} experiments")
+            run = experiments.begin_run(self.connection, definition.id, self.now)
+            return self._record(None, Plan(definition, run).redefined(definition), "created")
+        plan = self._read(definition.id)
+        changed = plan.redefined(definition)
+        for name, rule in changed.rules.metrics.items():
+            combine = plan.rules.metrics.get(name, rule).combine
+            if combine != rule.combine and rewards.any_accepted(self.connection, plan.run, name):
+                raise ConflictError(
+                    f"the metric {name!r} has rewards that were combined by {combine}; "
+                    "give the new metric another name, or reset the experiment first"
+                )
+        return self._record(plan, changed, summarise(plan.definition, definition))
+
+    def pause(self, experiment: str) -> Plan:
+        plan = self._read(experiment)
+        if plan.state == "concluded":
+            raise ConflictError("the experiment is concluded; resume it first")
+        return self._record(plan, replace(plan, state="paused"), "paused")
+
+    def resume(self, experiment: str) -> Plan:
+        plan = self._read(experiment)
+        return self._record(plan, replace(plan, state="running", chosen=None), "resumed")
+
+    def conclude(self, experiment: str, arm: object) -> Plan:
+        plan = self._read(experiment)
+        concluded = replace(plan, state="concluded", chosen=plan.number(arm))
+        return self._record(plan, concluded, f"concluded on {brief(arm)}")
+
+    def reset(self, experiment: str) -> Plan:
+        """Start again from nothing. The earlier run's rows stay in the log, and can earn no more."""
+        plan = self._read(experiment)
+        run = experiments.begin_run(self.connection, experiment, self.now)
+        return self._record(plan, replace(plan, run=run), "reset")
+
+    def add_arm(self, experiment: str, arm: Any) -> Plan:
+        given = self._read(experiment).definition.given()
+        return self.define(validated(given | {"arms": [*given["arms"], arm]}))
+
+    def pause_arm(self, experiment: str, arm: object) -> Plan:
+        plan = self._read(experiment)
+        paused = replace(plan, paused=plan.paused | {plan.number(arm)})
+        return self._record(plan, paused, f"paused the arm {brief(arm)}")
+
+    def retire_arm(self, experiment: str, arm: object) -> Plan:
+        plan = self._read(experiment)
+        retired = replace(plan, retired=plan.retired | {plan.number(arm)})
+        return self._record(plan, retired, f"retired the arm {brief(arm)}")
+
+    def resume_arm(self, experiment: str, arm: object) -> Plan:
+        plan = self._read(experiment)
+        number = plan.number(arm)
+        resumed = replace(plan, paused=plan.paused - {number}, retired=plan.retired - {number})
+        if number not in resumed.active:
+            raise ConflictError(f"the arm {brief(arm)} is no longer in the definition; add it again")
+        return self._record(plan, resumed, f"resumed the arm {brief(arm)}")
+
+    def _read(self, experiment: str) -> Plan:
+        plan = read_plan(self.connection, experiment)
+        if not self.expects(plan.revision):
+            raise StaleError(
+                f"the experiment has changed, and is now at revision {plan.revision}; read it again"
+            )
+        return plan
+
+    def _record(self, before: Plan | None, after: Plan, summary: str) -> Plan:
+        if not after.active:
+            raise ConflictError("this would leave no arm to show; pause the experiment instead")
+        if after.chosen is not None and after.chosen not in after.active:
+            name = brief(after.roster[after.chosen].name)
+            raise ConflictError(f"the arm {name} cannot be both the conclusion and out of play")
+        if len(after.roster) > limits.ARMS:
+            raise InputError(f"with its retired arms, this is over the limit of {limits.ARMS:,} arms")
+        text = after.to_json()
+        if before is not None and text == before.to_json():
+            return before
+        revision = next_revision(self.connection)
+        change = experiments.Change(revision, after.id, self.now, self.source, summary, text)
+        experiments.add_change(self.connection, change)
+        return replace(after, revision=revision)
+
+
+def history(connection: Connection, experiment: str) -> list[dict[str, Any]]:
+    read_plan(connection, experiment)
+    return [
+        {"revision": change.revision, "time": written(change.time), "source": change.source}
+        | {"summary": change.summary, "run": Plan.of(change).run}
+        for change in experiments.history(connection, experiment)
+    ]

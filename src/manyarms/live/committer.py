@@ -1,0 +1,167 @@
+"""Group commit: the requests that arrive during one commit are answered together by the next.
+
+Statements run on the event loop, since a second busy thread would fight it for the interpreter. Only the wait
+for the disk happens in a thread.
+"""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from manyarms.core.errors import InputError
+from manyarms.live import limits
+from manyarms.live.catalogue import Catalogue
+from manyarms.live.clock import Clock
+from manyarms.live.ledger import Ledger, Reply
+from manyarms.live.recorder import Handler
+from manyarms.store.contract import Connection, StoreError
+
+_GROUP_ITEMS = 2_000
+_RETRY_SECONDS = 0.001
+_log = logging.getLogger("manyarms")
+
+Replies = list[Reply | InputError]
+
+
+class _Job(NamedTuple):
+    handler: Handler
+    requests: Sequence[Any]
+    size: int
+    deadline: float
+    done: "asyncio.Future[Replies]"
+
+
+def probe(ledger: Ledger, requests: Sequence[Any]) -> Replies:
+    """A handler that only writes, to show that writing works."""
+    ledger.counters.splits += 1  # A spare number: the store skips a write that changes nothing.
+    ledger.has_written = True
+    return [{}] * len(requests)
+
+
+class Committer:
+    def __init__(self, connection: Connection, catalogue: Catalogue, clock: Clock) -> None:
+        self._connection, self._catalogue, self._clock = connection, catalogue, clock
+        self._jobs: deque[_Job] = deque()
+        self._items = self._bytes = 0
+        self._draining: asyncio.Task[None] | None = None
+        self._disk = ThreadPoolExecutor(1, "commit")
+        self._loop = asyncio.get_running_loop()
+        self.failure = ""
+
+    def submit(
+        self,
+        handler: Handler,
+        requests: Sequence[Any],
+        size: int = 0,
+        patience: float = limits.WAITING_SECONDS,
+    ) -> "asyncio.Future[Replies]":
+        """The replies, once they are committed. A `StoreError` means that none of the requests was stored."""
+        if self._items + len(requests) > limits.QUEUED_ITEMS or self._bytes + size > limits.QUEUED_BYTES:
+            raise StoreError("too many requests are waiting")
+        done = self._loop.create_future()
+        self._jobs.append(_Job(handler, requests, size, time.monotonic() + patience, done))
+        self._items += len(requests)
+        self._bytes += size
+        if self._draining is None:
+            self._draining = self._loop.create_task(self._drain())
+        return done
+
+    async def close(self) -> None:
+        if self._draining:
+            await self._draining
+        self._disk.shutdown()
+
+    async def _drain(self) -> None:
+        try:
+            while self._jobs:
+                await self._commit_group()
+        finally:
+            self._draining = None
+
+    async def _commit_group(self) -> None:
+        group: list[_Job] = []
+        ledger = None
+        try:
+            try:
+                if not await self._begin():
+                    return
+                group = self._take()
+                ledger = Ledger(self._connection, self._catalogue, self._clock())
+                replies = self._answer(ledger, group)
+                ledger.finish()
+                if ledger.has_written:
+                    await self._loop.run_in_executor(self._disk, self._connection.commit)
+                    self._note("")
+            finally:
+                self._connection.rollback()
+        except Exception as error:
+            if ledger:
+                ledger.abandon()
+            if not isinstance(error, StoreError):
+                _log.exception("a group of requests failed")
+            self._note(str(error) or type(error).__name__)
+            for job in group or self._take():
+                _fail(job, self.failure)
+        else:
+            for job, answers in zip(group, replies, strict=True):
+                if not job.done.cancelled():
+                    job.done.set_result(answers)
+            if not ledger.has_written:
+                await asyncio.sleep(0)
+
+    async def _begin(self) -> bool:
+        while not self._connection.try_begin():
+            await asyncio.sleep(_RETRY_SECONDS)
+            now = time.monotonic()
+            while self._jobs and self._jobs[0].deadline < now:
+                self._note("the store is locked by another program")
+                _fail(self._pop(), self.failure)
+            if not self._jobs:
+                return False
+        return True
+
+    def _take(self) -> list[_Job]:
+        group, items, now = [], 0, time.monotonic()
+        while self._jobs and items < _GROUP_ITEMS:
+            job = self._pop()
+            if job.deadline < now:
+                # Its caller has shown a fallback by now, so storing it would log an arm that nobody saw.
+                _fail(job, "the request waited too long")
+            else:
+                group.append(job)
+                items += len(job.requests)
+        return group
+
+    def _pop(self) -> _Job:
+        job = self._jobs.popleft()
+        self._items -= len(job.requests)
+        self._bytes -= job.size
+        return job
+
+    @staticmethod
+    def _answer(ledger: Ledger, group: list[_Job]) -> list[Replies]:
+        requests: dict[Handler, list[Any]] = {}
+        starts = []
+        for job in group:
+            gathered = requests.setdefault(job.handler, [])
+            starts.append(len(gathered))
+            gathered += job.requests
+        replies = {handler: handler(ledger, gathered) for handler, gathered in requests.items()}
+        return [
+            replies[job.handler][start : start + len(job.requests)]
+            for job, start in zip(group, starts, strict=True)
+        ]
+
+    def _note(self, failure: str) -> None:
+        if failure != self.failure:
+            _log.warning("%s", f"cannot store: {failure}" if failure else "storing again")
+            self.failure = failure
+
+
+def _fail(job: _Job, cause: str) -> None:
+    if not job.done.cancelled():
+        job.done.set_exception(StoreError(cause))

@@ -1,0 +1,118 @@
+"""A run's log as a table, with one row per trial."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from manyarms.core.arrays import Floats
+from manyarms.core.errors import InputError
+from manyarms.core.files import PathLike
+from manyarms.core.rewards import DEFAULT_METRIC, Rule
+from manyarms.live import totals
+from manyarms.live.catalogue import read_identity
+from manyarms.live.identity import unit_label
+from manyarms.live.plan import Plan, read_plan
+from manyarms.live.rewarding import read_earned
+from manyarms.store import experiments, trials
+from manyarms.store.contract import Connection
+from manyarms.store.trials import Trial
+from manyarms.tables import writing
+from manyarms.tables.table import plain_name
+from manyarms.tables.writer import Kind
+
+_COLUMNS: dict[str, Kind] = {
+    "decision": "text",
+    "time": "time",
+    "unit": "text",
+    "arm": "text",
+    "probability": "number",
+    "period": "integer",
+    "group": "text",
+    "status": "text",
+    "reward": "number",
+}
+_CELLS_WRITTEN = 5_000_000
+_PAGES = trials.Pages(*Trial._fields[1:])
+
+
+def export(
+    connection: Connection,
+    experiment: str,
+    out: PathLike,
+    now: float,
+    units: Iterable[str] = (),
+    run: int | None = None,
+) -> dict[str, Any]:
+    """`units` are ids to put back in place of their hashes. `run` chooses one from before a reset."""
+    with connection.reading():
+        plan = read_plan(connection, experiment)
+        if run not in (None, plan.run):
+            plan, now = _last_plan_of(connection, plan.id, run), np.inf  # It can earn no more.
+        through, sealed = trials.last(connection, plan.run), experiments.sealed(connection, plan.run)
+    sheet, written = _Sheet(connection, plan, units), 0
+    size = max(_CELLS_WRITTEN // len(sheet.columns), 1)
+    with writing(out, sheet.columns) as write:
+        for page in _PAGES(connection, plan.run, 0, through):
+            for start in range(0, len(page), size):
+                write(sheet.cells(list(map(Trial._make, page[start : start + size])), sealed, now))
+            written += len(page)
+    return {"experiment": plan.id, "run": plan.run, "trials": written, "out": str(out)}
+
+
+def _last_plan_of(connection: Connection, experiment: str, run: int | None) -> Plan:
+    for change in reversed(experiments.history(connection, experiment)):
+        if (plan := Plan.of(change)).run == run:
+            return plan
+    raise InputError(
+        f"{experiment} has no run {run}; its runs are {experiments.runs_of(connection, experiment)}"
+    )
+
+
+class _Sheet:
+    def __init__(self, connection: Connection, plan: Plan, units: Iterable[str]) -> None:
+        self._connection, self._plan, self._identity = connection, plan, read_identity(connection)
+        self._known: dict[int | None, str] = {self._identity.unit(unit): unit for unit in units}
+        self._names = [str(arm.name) for arm in plan.roster]
+        # The default metric, alone, is the reward itself.
+        self._metrics = [] if plan.rules.metrics == {DEFAULT_METRIC: Rule()} else list(plan.rules.metrics)
+        chances = [f"probability_{name}" for name in self._names]
+        taken = set(map(plain_name, (*_COLUMNS, *chances, "context")))
+        metrics = [
+            f"metric_{name}" if plain_name(name) in taken or name.startswith("metric_") else name
+            for name in self._metrics
+        ]
+        self.columns: dict[str, Kind] = {
+            **_COLUMNS,
+            **dict.fromkeys(metrics + chances, "number"),
+            "context": "text",
+        }
+
+    def cells(self, rows: list[Trial], sealed: int, now: float) -> list[Any]:
+        rules, decision = self._plan.rules, self._identity.decision
+        times = np.array([row.time for row in rows])
+        earned = {text: read_earned(text) for text in {row.earned for row in rows}}
+        composite = {text: rules.reward(each) for text, each in earned.items()}
+        return [
+            [decision(row.link or row.id, row.token) if row.token else None for row in rows],
+            times,
+            [row.unit_text or self._known.get(row.unit) or unit_label(row.unit) for row in rows],
+            [self._names[row.arm] for row in rows],
+            [row.probability for row in rows],
+            totals.period_of(times),
+            ["holdout" if row.holdout else "bandit" for row in rows],
+            ["pending" if row.id > sealed and rules.is_open(row.time, now) else "closed" for row in rows],
+            [composite[row.earned] for row in rows],
+            *([earned[row.earned].get(name, 0.0) for row in rows] for name in self._metrics),
+            *self._chances(rows).T,
+            [row.context or None for row in rows],
+        ]
+
+    def _chances(self, rows: list[Trial]) -> Floats:
+        numbers, places = np.unique([row.split for row in rows], return_inverse=True)
+        distinct = np.zeros((len(numbers), len(self._names)))
+        for number, (arms, probabilities) in trials.read_splits(self._connection, numbers.tolist()).items():
+            distinct[np.searchsorted(numbers, number), arms] = probabilities
+        chances = distinct[places]
+        chances[np.arange(len(rows)), [row.arm for row in rows]] = [row.probability for row in rows]
+        return chances

@@ -1,0 +1,63 @@
+"""Taking an experiment file at start-up, without undoing what was changed since it was written."""
+
+import json
+from collections.abc import Sequence
+
+from pydantic import ValidationError
+
+from manyarms.live.changes import Editor
+from manyarms.live.differences import differing, flatten, with_settings
+from manyarms.live.errors import ConflictError
+from manyarms.live.plan import Plan
+from manyarms.spec.experiment import Experiment
+from manyarms.store import experiments
+from manyarms.store.contract import Connection
+from manyarms.store.settings import read_setting, write_setting
+
+_FIX = "pass --overwrite to use the file as it is"
+
+
+def apply_file(
+    connection: Connection, definitions: Sequence[Experiment], now: float, overwrite: bool = False
+) -> list[str]:
+    """Apply what was edited in the file since last time, all or nothing. Gives notes for the user."""
+    editor, notes = Editor(connection, now, "file"), []
+    with connection.writing():
+        for definition in definitions:
+            # Every version of the file that has been applied, the latest last.
+            name = f"files:{definition.id}"
+            applied = json.loads(read_setting(connection, name) or "[]")
+            merged: Experiment | None = definition
+            if not overwrite and experiments.current(connection, definition.id):
+                merged, note = _merge(connection, definition, [Experiment.model_validate(f) for f in applied])
+                notes += [f"{definition.id}: {note}; {_FIX}"] if note else []
+            if merged is not None:
+                editor.define(merged)
+                if (given := definition.given()) not in applied[-1:]:
+                    write_setting(connection, name, json.dumps([*applied, given]))
+    return notes
+
+
+def _merge(
+    connection: Connection, file: Experiment, applied: list[Experiment]
+) -> tuple[Experiment | None, str]:
+    history = [Plan.of(change).definition for change in experiments.history(connection, file.id)]
+    stored, flat = history[-1], flatten(file)
+    apart = differing(flat, flatten(stored))
+    if not apart:
+        return file, ""
+    edited = differing(flat, flatten(applied[-1])) if applied else apart
+    if edited and any(flat == flatten(earlier) for earlier in (*history, *applied)):
+        return None, f"the file is an earlier version, so the store's {', '.join(apart)} stays as it is"
+    kept = differing(flatten(stored), flatten(applied[-1])) if applied else apart
+    kept = [key for key in kept if key in apart]
+    try:
+        if not (clashes := [key for key in kept if key in edited]):
+            note = kept and f"keeping the store's {', '.join(kept)}, changed since the file was written"
+            return (with_settings(file, stored, kept) if kept else file), note or ""
+    except ValidationError:
+        clashes = kept
+    raise ConflictError(
+        f"{file.id}: the file's {', '.join(clashes)} would undo a change made through the API; "
+        f"bring the file into line with the store, or {_FIX}"
+    )

@@ -1,0 +1,148 @@
+"""The learner: it tails the log, and commits each run's model, totals and position together."""
+
+import contextlib
+import json
+import logging
+import math
+import time
+from collections.abc import Callable
+
+from manyarms.live.catalogue import Catalogue
+from manyarms.live.clock import Clock
+from manyarms.live.plan import Plan
+from manyarms.live.study import Study
+from manyarms.store import experiments, learning, rewards, trials
+from manyarms.store.contract import Connection, Store, StoreError
+from manyarms.store.learning import Learned, Snapshot, Update
+
+_SLICE_SECONDS = 1.0  # A long rebuild is done in parts, so that other experiments are not kept waiting.
+_UPDATES_READ = 1_000
+_QUIET_SHARE = 0.1
+_log = logging.getLogger("manyarms")
+
+
+class Learner:
+    """Its owner holds the store's learner lease. A commit also checks the position, should two ever run."""
+
+    def __init__(
+        self, connection: Connection, clock: Clock = time.time, on_progress: Callable[[], None] = lambda: None
+    ) -> None:
+        self._connection, self._clock, self._on_progress = connection, clock, on_progress
+        self.catalogue = Catalogue(connection)
+        self._studies: dict[int, Study] = {}
+        self._visited: dict[
+            int, tuple[float, int]
+        ] = {}  # The time and revision at which a run was up to date.
+        self._last_event: dict[int, float] = {}
+        self.failures: dict[str, str] = {}
+
+    def step(self) -> bool:
+        """Update each experiment that is due, and say whether all are up to date. Each fails alone."""
+        self.catalogue.refresh(self._connection)
+        self._studies = {run: study for run, study in self._studies.items() if run in self.catalogue.by_run}
+        up_to_date = True
+        for plan in self.catalogue.plans.values():
+            now = self._clock()
+            visited, revision = self._visited.get(plan.run, (-math.inf, 0))
+            if revision == plan.revision and 0.0 <= now - visited < plan.serving.update_every:
+                continue
+            try:
+                if not self.advance(plan):
+                    up_to_date = False
+                    continue
+                self.failures.pop(plan.id, None)
+            except StoreError:
+                raise
+            except Exception as error:
+                if self.failures.get(plan.id) != repr(error):
+                    _log.exception("cannot learn the experiment %r", plan.id)
+                self.failures[plan.id] = repr(error)
+            self._visited[plan.run] = now, plan.revision
+        return up_to_date
+
+    def catch_up(self, plan: Plan) -> None:
+        """Learn all that the log holds of one experiment, whether or not an update is due."""
+        while not self.advance(plan):
+            pass
+
+    def advance(self, plan: Plan) -> bool:
+        # Out of the cache until it is committed: after a failure, the store's copy is the one to go on from.
+        study = self._study(plan)
+        position, deadline = study.done.number, time.monotonic() + _SLICE_SECONDS
+        waiting = learning.updates_from(self._connection, plan.run, position + 1, _UPDATES_READ)
+        is_current = not waiting
+        if is_current:
+            waiting = self._mark(plan, study.done)
+        for update in waiting:
+            study.learn(update)
+            if time.monotonic() > deadline:
+                break
+        if waiting:
+            self._commit(plan, study, position)
+        self._studies[plan.run] = study
+        self._on_progress()
+        return is_current
+
+    def _study(self, plan: Plan) -> Study:
+        study = self._studies.pop(plan.run, None)
+        position, recipe = learning.position(self._connection, plan.run)
+        if position and recipe != plan.recipe:
+            _log.info("%s: its settings have changed, so its log is being learned again", plan.id)
+            with self._connection.writing():
+                learning.forget(self._connection, plan.run)
+        elif study and (study.done.number, study.plan.recipe) == (position, plan.recipe):
+            return study
+        return Study(self._connection, plan, self._on_progress)
+
+    def _mark(self, plan: Plan, last: Update) -> list[Update]:
+        """Fix the next update's bounds, and seal the trials whose window has ended."""
+        connection, run, now = self._connection, plan.run, self._clock()
+        sealed = trials.last_until(connection, run, last.sealed, now - plan.rules.window)
+
+        def bounds() -> tuple[int, int, int, int]:
+            revision = experiments.current_revision(connection, plan.id)
+            trial, reward = trials.last(connection, run), rewards.last(connection, run)
+            return revision, max(trial, last.trial), max(reward, last.reward), sealed
+
+        if bounds() != last[3:]:
+            self._last_event[run] = now
+        elif last.trial == sealed or now - last.time <= _QUIET_SHARE * (
+            now - self._last_event.setdefault(run, now)
+        ):
+            # Silence teaches only while trials are open, and less and less as it goes on.
+            return []
+        with connection.writing():
+            update = Update(run, last.number + 1, self._clock(), *bounds())
+            learning.add_update(connection, update)
+            experiments.seal(connection, run, sealed)
+        return [update]
+
+    def _commit(self, plan: Plan, study: Study, position: int) -> None:
+        connection, model, done = self._connection, study.model, study.done
+        assert model is not None
+        saved = model.to_bytes()
+        chances = model.probabilities(model.active, 0.0)
+        if not abs(chances.sum() - 1.0) < 1e-6:
+            raise ArithmeticError(f"the algorithm's probabilities add up to {chances.sum()}")
+        weights = {"recipe": plan.recipe, "arms": model.active, "weights": chances.tolist(), "beaten": []}
+        learned = Learned(plan.run, done.number, plan.recipe, saved, study.totals.to_bytes())
+        periods = {period: totals.to_bytes() for period, totals in study.periods.items()}
+        with connection.writing():
+            if learning.position(connection, plan.run)[0] != position:
+                raise StoreError("another learner has moved this experiment on")
+            learning.write_learned(connection, learned, periods)
+            if done == learning.last_update(connection, plan.run):
+                snapshot = Snapshot(
+                    plan.run, 0, done.number, done.revision, done.time, json.dumps(weights), saved
+                )
+                learning.publish(connection, snapshot)
+        study.periods = {}
+
+
+def learn_unless_served(store: Store, connection: Connection, plan: Plan, clock: Clock = time.time) -> bool:
+    """Bring an experiment up to date, unless a running service is doing so."""
+    with contextlib.closing(store.learner_lease()) as lease:
+        if not lease.try_acquire():
+            return False
+        Learner(connection, clock).catch_up(plan)
+        return True

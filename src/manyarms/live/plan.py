@@ -1,0 +1,142 @@
+"""An experiment as it stands: its definition, every arm that it ever had, and what has been done to it."""
+
+import hashlib
+import json
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, Self
+
+from manyarms.core.errors import InputError, brief, suggest
+from manyarms.core.policy import Algorithm, Layout
+from manyarms.core.rewards import RewardRules
+from manyarms.live.errors import UnknownError
+from manyarms.spec.arms import ArmSpec, layout_of
+from manyarms.spec.experiment import Experiment
+from manyarms.spec.serving import Serving
+from manyarms.store import experiments
+from manyarms.store.contract import Connection
+
+State = Literal["running", "paused", "concluded"]
+
+
+@dataclass(frozen=True)
+class Plan:
+    definition: Experiment
+    run: int
+    roster: tuple[ArmSpec, ...] = ()  # An arm's place here is its number, for good.
+    paused: frozenset[int] = frozenset()
+    retired: frozenset[int] = frozenset()
+    state: State = "running"
+    chosen: int | None = None
+    revision: int = 0
+
+    @property
+    def id(self) -> str:
+        return self.definition.id
+
+    @cached_property
+    def serving(self) -> Serving:
+        return self.definition.config.serving or Serving()
+
+    @cached_property
+    def rules(self) -> RewardRules:
+        return self.serving.rules
+
+    @cached_property
+    def algorithm(self) -> Algorithm:
+        return self.definition.variants[0]
+
+    @cached_property
+    def layout(self) -> Layout:
+        return layout_of(self.roster)
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        return {str(arm.name): number for number, arm in enumerate(self.roster)}
+
+    @cached_property
+    def in_play(self) -> list[int]:
+        """The arms that may be shown, in the definition's order."""
+        listed = (self.numbers[str(name)] for name in self.definition.names)
+        return [arm for arm in listed if arm not in self.paused and arm not in self.retired]
+
+    @cached_property
+    def active(self) -> tuple[int, ...]:
+        return tuple(sorted(self.in_play))
+
+    @cached_property
+    def recipe(self) -> str:
+        """A digest of the settings that, if changed, mean learning the log again."""
+        learning = (
+            self.algorithm.id,
+            self.algorithm.given(),
+            self.rules.window,
+            self.rules.metrics,
+            self.serving.update_every,
+        )
+        return hashlib.sha256(json.dumps(learning, sort_keys=True).encode()).hexdigest()[:16]
+
+    def number(self, name: object) -> int:
+        if (number := self.numbers.get(str(name))) is None:
+            raise InputError(f"unknown arm {brief(name)}; {suggest(name, self.numbers)}")
+        return number
+
+    def arm_state(self, arm: int) -> str:
+        if arm in self.retired or str(self.roster[arm].name) not in self._listed:
+            return "retired"
+        return "paused" if arm in self.paused else "active"
+
+    def halt(self, now: float) -> str | None:
+        """Why no trials begin at this time, if they do not."""
+        if self.state != "running":
+            return self.state
+        if self.serving.start and now < self.serving.start.timestamp():
+            return "not-started"
+        return "ended" if self.serving.end and now >= self.serving.end.timestamp() else None
+
+    def redefined(self, definition: Experiment) -> Self:
+        """With this definition. An arm that it leaves out keeps its number, and is no longer shown."""
+        roster = {str(arm.name): arm for arm in (*self.roster, *definition.arms)}
+        return replace(self, definition=definition, roster=tuple(roster.values()))
+
+    def to_json(self) -> str:
+        return json.dumps(
+            {
+                "definition": self.definition.given(),
+                "run": self.run,
+                "roster": [arm.given() for arm in self.roster],
+                "paused": sorted(self.paused),
+                "retired": sorted(self.retired),
+                "state": self.state,
+                "chosen": self.chosen,
+            }
+        )
+
+    @classmethod
+    def of(cls, change: experiments.Change) -> Self:
+        stored = json.loads(change.plan)
+        return cls(
+            Experiment.model_validate(stored["definition"]),
+            stored["run"],
+            tuple(ArmSpec.model_validate(arm) for arm in stored["roster"]),
+            frozenset(stored["paused"]),
+            frozenset(stored["retired"]),
+            stored["state"],
+            stored["chosen"],
+            change.revision,
+        )
+
+    @cached_property
+    def _listed(self) -> frozenset[str]:
+        return frozenset(map(str, self.definition.names))
+
+
+def unknown_experiment(name: str, known: list[str]) -> UnknownError:
+    hint = f"; {suggest(name, known)}" if known else ""
+    return UnknownError(f"unknown experiment {brief(name)}{hint}")
+
+
+def read_plan(connection: Connection, experiment: str) -> Plan:
+    if (change := experiments.current(connection, experiment)) is None:
+        raise unknown_experiment(experiment, experiments.names(connection))
+    return Plan.of(change)

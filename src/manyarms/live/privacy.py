@@ -1,0 +1,75 @@
+"""Erasing one unit, and deleting what is past the retention period."""
+
+import math
+
+from manyarms.live.catalogue import Catalogue, read_identity
+from manyarms.live.ledger import SPLIT_SECONDS
+from manyarms.live.plan import Plan
+from manyarms.store import erasing, learning
+from manyarms.store.contract import PATIENCE, Connection, Store
+
+_SWEEP_SECONDS = 60.0
+_ALL = 2**63 - 1
+
+
+def erase(store: Store, connection: Connection, unit: str, patience: float = PATIENCE) -> int:
+    """Remove a unit's hash, id, contexts and decision ids. Its arms and rewards stay, tied to nobody."""
+    with connection.writing(patience):
+        erased = erasing.erase_unit(connection, read_identity(connection).unit(unit))
+    store.scrub()
+    return erased
+
+
+class Retention:
+    """Deletes rows that are past the period, closed and learned. Totals and models are kept."""
+
+    def __init__(self, connection: Connection, period: float) -> None:
+        self._connection, self._period = connection, period
+        self._swept = -math.inf
+        self._stripped: dict[int, int] = {}
+
+    def sweep(self, catalogue: Catalogue, now: float) -> bool:
+        """Do a little, and say whether there may be more to do."""
+        if 0.0 <= now - self._swept < min(_SWEEP_SECONDS, self._period):
+            return False
+        # Run 0 holds the rewards that matched no experiment.
+        worked = [
+            self._trim(run, catalogue.by_run.get(run), now)
+            for run in (0, *erasing.all_runs(self._connection))
+        ]
+        if not any(worked):
+            self._swept = now
+        return any(worked)
+
+    def _trim(self, run: int, plan: Plan | None, now: float) -> bool:
+        connection, kept = self._connection, max(self._period, plan.rules.window if plan else 0.0)
+        learned = learning.Update(run, _ALL, now, 0, _ALL, _ALL, _ALL)
+        if plan:
+            learned = learning.last_update(connection, run)
+            if learning.position(connection, run) != (learned.number, plan.recipe):
+                return False
+            if plan.serving.sticky == "forever":
+                return self._strip(run, now - kept)
+        limits = [
+            (erasing.TRIALS, learned.sealed, now - kept),
+            (erasing.REWARDS, learned.reward, now - kept),
+            (erasing.UPDATES, learned.number - 1, now - kept),
+            # An assignment can wait a whole period for its exposure, which then keeps its split for another.
+            (erasing.SPLITS, _ALL, now - 2.0 * kept - SPLIT_SECONDS),
+        ]
+        for table, through, before in limits:
+            if end := table.chunk(connection, run, 0, through, before):
+                with connection.writing():
+                    table.delete(connection, run, end)
+                return True
+        return False
+
+    def _strip(self, run: int, before: float) -> bool:
+        """A unit that keeps its arm for good needs its row, so only its context and id go."""
+        after = self._stripped.get(run, 0)
+        end = erasing.TRIALS.chunk(self._connection, run, after, _ALL, before)
+        if end > after:
+            with self._connection.writing():
+                erasing.strip(self._connection, run, after, end)
+            self._stripped[run] = end
+        return end > after

@@ -1,0 +1,35 @@
+"""Answering requests and storing them in one transaction, for a caller that can wait."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from manyarms.core.errors import InputError
+from manyarms.live.allocation import Kernels
+from manyarms.live.catalogue import Catalogue
+from manyarms.live.clock import Clock
+from manyarms.live.ledger import Ledger, Reply
+from manyarms.store.contract import Connection
+
+# `decide`, `reward` or `expose`: a reply or a refusal for each request, in order.
+Handler = Callable[[Ledger, Sequence[Any]], list[Reply | InputError]]
+
+
+class Recorder:
+    def __init__(self, connection: Connection, clock: Clock = time.time) -> None:
+        self.connection, self.clock = connection, clock
+        self.catalogue = Catalogue(connection, Kernels(wait=True))
+        self.catalogue.refresh(connection)
+
+    def record(self, handler: Handler, requests: Sequence[Any]) -> list[Reply | InputError]:
+        ledger = None
+        try:
+            with self.connection.writing():
+                ledger = Ledger(self.connection, self.catalogue, self.clock())
+                replies = handler(ledger, requests)
+                ledger.finish()
+        except BaseException:
+            if ledger:
+                ledger.abandon()
+            raise
+        return replies

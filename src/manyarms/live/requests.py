@@ -1,0 +1,122 @@
+"""What callers ask for. These types check the JSON and describe it in the API's schema."""
+
+import re
+from typing import Annotated, Any, ClassVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from manyarms.core.errors import InputError, brief, suggest
+from manyarms.core.rewards import LARGEST_VALUE
+from manyarms.live import limits
+from manyarms.live.errors import TooLargeError
+from manyarms.spec.limits import ARMS
+
+Whole = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+Text = Annotated[str, Meta(min_length=1, max_length=limits.ID_CHARACTERS)]
+Id = Text | Whole  # 7 and "7" are the same.
+
+
+class Ask(Struct, forbid_unknown_fields=True, gc=False):
+    """A request for a decision."""
+
+    from_browser: ClassVar[bool] = False
+
+    experiment: Id
+    unit: Id | None = None
+    context: dict[str, Any] | list[float] | None = None
+    among: Annotated[list[Id], Meta(min_length=1, max_length=ARMS)] | None = None
+    force: Id | None = None
+    user_agent: str | None = None
+    await_exposure: bool = False
+
+
+class Event(Struct, forbid_unknown_fields=True, gc=False):
+    """A reward, for one decision or for a unit."""
+
+    from_browser: ClassVar[bool] = False
+
+    # Null is what a decision with no trial has, so callers can send back whatever they were given.
+    decision: Text | msgspec.UnsetType | None = msgspec.UNSET
+    unit: Id | None = None
+    experiment: Id | None = None
+    value: Annotated[float, Meta(ge=-LARGEST_VALUE, le=LARGEST_VALUE)] | bool = 1.0
+    metric: Text | None = None
+    id: Id | None = None
+
+
+class Exposure(Struct, forbid_unknown_fields=True, gc=False):
+    """Word that a decision made ahead of time has been shown."""
+
+    from_browser: ClassVar[bool] = False
+
+    decision: Text | msgspec.UnsetType | None = msgspec.UNSET
+    unit: Id | None = None
+    experiment: Id | None = None
+
+
+class PastEvent(Event, gc=False):
+    """An event from a file. A time given as a date has a `precision` of a day."""
+
+    time: float | None = None
+    precision: float = 0.0
+
+
+class PastExposure(Exposure, gc=False):
+    time: float | None = None
+
+
+class BrowserAsk(Ask, gc=False):
+    from_browser = True
+
+
+class BrowserEvent(Event, gc=False):
+    from_browser = True
+
+
+class BrowserExposure(Exposure, gc=False):
+    from_browser = True
+
+
+class Batch(Struct, forbid_unknown_fields=True):
+    items: list[msgspec.Raw]
+
+
+def decode(decoder: "msgspec.json.Decoder[Any]", body: bytes | msgspec.Raw) -> Any:
+    try:
+        return decoder.decode(body)
+    except msgspec.ValidationError as error:
+        if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", str(error), re.DOTALL):
+            known = suggest(unknown[1], decoder.type.__struct_fields__)
+            raise InputError(f"unknown field {brief(unknown[1])}; {known}") from None
+        cause, _, place = str(error)[:300].replace("`", "").partition(" - at $.")
+        raise InputError(f"{place}{': ' if place else ''}{cause[0].lower()}{cause[1:]}") from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise InputError(f"the body is not valid JSON: {str(error)[:100]}") from None
+    except RecursionError:
+        raise InputError("the body is nested too deeply") from None
+
+
+def context_text(context: dict[str, Any] | list[float]) -> str:
+    """A context as it is stored."""
+    if is_deeper(context, limits.CONTEXT_NESTING):
+        raise InputError(f"context: nested more than {limits.CONTEXT_NESTING} levels deep")
+    text = msgspec.json.encode(context)
+    if len(text) > limits.CONTEXT_BYTES:
+        raise TooLargeError(f"context: over the limit of {limits.CONTEXT_BYTES // 2**10} KiB")
+    return text.decode()
+
+
+def is_deeper(value: dict[str, Any] | list[Any], levels: int) -> bool:
+    for inner in value.values() if isinstance(value, dict) else value:
+        if isinstance(inner, dict | list) and (levels == 1 or is_deeper(inner, levels - 1)):
+            return True
+    return False
+
+
+def check_target(request: Event | Exposure) -> None:
+    """An event names a decision or a unit."""
+    if request.unit is None and request.decision is msgspec.UNSET:
+        raise InputError("give either decision or unit")
+    if request.unit is not None and request.decision:
+        raise InputError("give either decision or unit, not both")

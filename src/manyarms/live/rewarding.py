@@ -1,0 +1,200 @@
+"""Joining reward events to their trials. Every event is kept, whatever becomes of it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from manyarms.core.errors import InputError, brief
+from manyarms.core.rewards import DEFAULT_METRIC, Earned, Status, unknown_metric
+from manyarms.live.errors import ForbiddenError
+from manyarms.live.ledger import Ledger, Reply
+from manyarms.live.plan import Plan
+from manyarms.live.requests import Event, PastEvent, check_target
+from manyarms.store import rewards, trials
+from manyarms.store.trials import Trial
+
+# How an event was addressed. One by unit adds the metric that it named.
+_BY_DECISION, _TO_ONE, _TO_ALL = "", "one:", "all:"
+_PAST_RANGE = "the browser key cannot take a trial outside the metric's range"
+_REPLIES = {status: {"status": status.name.lower()} for status in Status}
+_EARNED = msgspec.json.Decoder(dict[str, float])
+
+_Targets = list[tuple[Plan, Trial]]
+_Mark = tuple[int | None, int, str]  # The owner, event and route by which a retry is recognised.
+
+
+def read_earned(text: str) -> Earned:
+    return _EARNED.decode(text) if text else {}
+
+
+def reward(ledger: Ledger, events: Sequence[Event]) -> list[Reply | InputError]:
+    joiner = _Joiner(ledger)
+    replies = [joiner.answer(event) for event in events]
+    joiner.flush()
+    return replies
+
+
+def rehearse(ledger: Ledger, events: Sequence[Event]) -> list[Reply | InputError]:
+    """What `reward` would answer, with nothing stored."""
+    return list(map(_Joiner(ledger).answer, events))
+
+
+class _Joiner:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._catalogue = ledger, ledger.catalogue
+        # What this group of events has done so far, which the store does not show until it is flushed.
+        self._rows: list[tuple[Any, ...]] = []
+        self._earned: dict[int, str] = {}
+        self._seen: dict[tuple[int, int], list[Any]] = {}
+
+    def answer(self, event: Event) -> Reply | InputError:
+        try:
+            return _REPLIES[self._join(event)]
+        except InputError as error:
+            return error
+
+    def _join(self, event: Event) -> Status:
+        """Everything that can refuse an event comes before anything is recorded."""
+        check_target(event)
+        if event.from_browser:
+            self._admit_browser(event)
+        named = None
+        if event.experiment is not None:
+            named = self._catalogue.plan(str(event.experiment), hint=not event.from_browser)
+        time, until = self._ledger.now, math.inf
+        if isinstance(event, PastEvent) and event.time is not None:
+            time, until = min(event.time, time), event.time + event.precision
+        if event.unit is None:
+            return self._join_decision(event, named, time)
+        return self._join_unit(event, named, time, until)
+
+    def flush(self) -> None:
+        if self._rows:
+            rewards.add(self._ledger.connection, self._rows)
+            trials.set_earned(self._ledger.connection, self._earned)
+            self._ledger.has_written = True
+
+    def _join_decision(self, event: Event, named: Plan | None, time: float) -> Status:
+        trial = self._ledger.find(event.decision) if event.decision else None
+        plan = self._catalogue.by_run.get(trial.run) if trial else None
+        if plan and named and plan is not named:
+            raise InputError(f"this decision is not one of the experiment {brief(named.id)}")
+        plan = plan or named
+        metric = self._check(plan, event) if plan else event.metric or DEFAULT_METRIC
+        if plan is None or trial is None or trial.held or trial.run != plan.run:
+            return self._record(event, plan, 0, time, Status.UNMATCHED, metric)
+        owner, key = trial.token if trial.unit is None else trial.unit, self._key(event)
+        if any(had == trial.id and was == metric for _, had, was, _ in self._arrivals(owner, key)):
+            return self._record(event, plan, trial.id, time, Status.DUPLICATE, metric)
+        return self._credit(event, plan, trial, time, metric, (owner if key else None, key, _BY_DECISION))
+
+    def _join_unit(self, event: Event, named: Plan | None, time: float, until: float) -> Status:
+        owner, key = self._catalogue.identity.unit(str(event.unit)), self._key(event)
+        targets, awaits_exposure = self._targets(event, named, owner, time, until)
+        plans = {plan.run: plan for plan, _ in targets} | ({named.run: named} if named else {})
+        metrics = {run: self._check(plan, event) for run, plan in plans.items()}
+        metric = metrics[named.run] if named else event.metric or DEFAULT_METRIC
+        if not plans:
+            self._check_known(event.metric)
+        route, spent = f"{_TO_ONE if named else _TO_ALL}{event.metric or ''}", set()
+        for run, _, was, way in self._arrivals(owner, key):
+            # A retry reaches no trial that the first try did not, such as one that has begun since.
+            if way == route and not named:
+                spent |= {0, *plans}
+            elif run in plans and was == metrics[run]:
+                spent.add(run)
+        if not targets:
+            repeated = (named.run if named else 0) in spent
+            status = Status.DUPLICATE if repeated else Status.UNMATCHED
+            mark = (owner, 0 if repeated or awaits_exposure else key, route)
+            return self._record(event, named, 0, time, status, metric, mark)
+        return min(
+            self._record(event, plan, trial.id, time, Status.DUPLICATE, metrics[plan.run])
+            if plan.run in spent
+            else self._credit(event, plan, trial, time, metrics[plan.run], (owner, key, route))
+            for plan, trial in targets
+        )
+
+    def _targets(
+        self, event: Event, named: Plan | None, unit: int, time: float, until: float
+    ) -> tuple[_Targets, bool]:
+        """The unit's trials that an event reaches, and whether it has a decision that is yet to be shown."""
+        targets: _Targets = []
+        awaits_exposure = False
+        for run, rows in trials.of_unit(self._ledger.connection, unit, until).items():
+            plan = self._catalogue.by_run.get(run)
+            if plan is None or (plan is not named if named else plan.rules.find(event.metric) is None):
+                continue
+            begun = [trial for trial in rows if not trial.held]
+            awaits_exposure |= any(trial.held and not trial.link for trial in rows)
+            # A sticky unit that had to be given a second arm goes on earning for its first as well.
+            still_open = (
+                [t for t in begun if self._ledger.is_open(plan, t, time)] if plan.serving.sticky else []
+            )
+            targets += [(plan, trial) for trial in still_open or begun[:1]]
+        return targets, awaits_exposure
+
+    def _admit_browser(self, event: Event) -> None:
+        if event.unit is not None:
+            raise ForbiddenError("the browser key rewards by decision only")
+        if not any(plan.serving.browser for plan in self._catalogue.plans.values()):
+            raise ForbiddenError("the browser key needs config.serving.browser to be set on an experiment")
+
+    def _check(self, plan: Plan, event: Event) -> str:
+        if event.from_browser and not plan.serving.open_to_browsers(plan.rules.find(event.metric) or ""):
+            raise ForbiddenError("the browser key needs this metric to be listed in config.serving.browser")
+        metric = plan.rules.check(event.metric, event.value, event.id is not None)
+        if event.from_browser and not plan.rules.metrics[metric].covers(event.value):
+            raise ForbiddenError(_PAST_RANGE)
+        return metric
+
+    def _check_known(self, metric: str | None) -> None:
+        rules = [plan.rules for plan in self._catalogue.plans.values()]
+        if rules and not any(each.find(metric) for each in rules):
+            raise unknown_metric(metric, sorted({name for each in rules for name in each.metrics}))
+
+    def _key(self, event: Event) -> int:
+        return 0 if event.id is None else self._catalogue.identity.event(str(event.id))
+
+    def _arrivals(self, owner: int, key: int) -> list[Any]:
+        """The run, trial, metric and route of each earlier arrival of an event."""
+        if not key:
+            return []
+        return rewards.seen(self._ledger.connection, owner, key) + self._seen.get((owner, key), [])
+
+    def _credit(
+        self, event: Event, plan: Plan, trial: Trial, time: float, metric: str, mark: _Mark
+    ) -> Status:
+        if not self._ledger.is_open(plan, trial, time):
+            return self._record(event, plan, trial.id, time, Status.LATE, metric, mark)
+        before = self._earned.get(trial.id, trial.earned)
+        earned = plan.rules.add(read_earned(before), metric, float(event.value))
+        if earned is None:
+            return self._record(event, plan, trial.id, time, Status.DUPLICATE, metric, mark)
+        if event.from_browser and not plan.rules.metrics[metric].covers(earned[metric]):
+            raise ForbiddenError(_PAST_RANGE)
+        after = self._earned[trial.id] = msgspec.json.encode(earned).decode()
+        return self._record(event, plan, trial.id, time, Status.ACCEPTED, metric, mark, (before, after))
+
+    def _record(
+        self,
+        event: Event,
+        plan: Plan | None,
+        trial: int,
+        time: float,
+        status: Status,
+        metric: str,
+        mark: _Mark = (None, 0, ""),
+        earned: tuple[str, str] = ("", ""),
+    ) -> Status:
+        counters, run = self._ledger.counters, plan.run if plan else 0
+        counters.rewards += 1
+        counters.unattributed += plan is None and status == Status.UNMATCHED
+        value = float(event.value)
+        self._rows.append((counters.rewards, run, trial, time, int(status), metric, value, *mark, *earned))
+        owner, key, route = mark
+        if owner is not None and key:
+            self._seen.setdefault((owner, key), []).append((run, trial, metric, route))
+        return status

@@ -1,0 +1,100 @@
+"""How an experiment is doing, from its totals and its snapshot."""
+
+from typing import Any
+
+from manyarms.core.rewards import Status
+from manyarms.live import totals
+from manyarms.live.allocation import Allocation
+from manyarms.live.clock import written
+from manyarms.live.plan import Plan, read_plan
+from manyarms.live.totals import Totals
+from manyarms.store import learning
+from manyarms.store.contract import Connection
+from manyarms.store.settings import read_counters
+
+
+def read_totals(connection: Connection, plan: Plan) -> Totals:
+    _, recipe, stored = learning.read_totals(connection, plan.run)
+    found = Totals.from_bytes(stored if recipe == plan.recipe else b"", len(plan.rules.metrics))
+    return found.widen(len(plan.roster))
+
+
+def describe(plan: Plan, now: float) -> dict[str, Any]:
+    halt = plan.halt(now)
+    return {
+        "id": plan.id,
+        "state": plan.state if halt is None or halt == plan.state else "paused",
+        "reason": halt,
+        "chosen": None if plan.chosen is None else plan.roster[plan.chosen].name,
+        "revision": plan.revision,
+        "run": plan.run,
+        "algorithm": plan.algorithm.id,
+    }
+
+
+def chances(plan: Plan, snapshot: learning.Snapshot | None, now: float) -> dict[int, float]:
+    """Each arm's chance for a new unit that is neither outside the traffic nor in the holdout."""
+    if plan.halt(now):
+        return {plan.in_play[0] if plan.chosen is None else plan.chosen: 1.0}
+    return dict(zip(plan.active, Allocation(plan, snapshot).split(plan.active).probabilities, strict=True))
+
+
+def status(connection: Connection, experiment: str, now: float) -> dict[str, Any]:
+    with connection.reading():
+        plan = read_plan(connection, experiment)
+        found, snapshot = read_totals(connection, plan), learning.read_snapshot(connection, plan.run)
+        number, recipe = learning.position(connection, plan.run)
+        unattributed = read_counters(connection).unattributed
+    current = chances(plan, snapshot, now)
+    arms = [
+        {"arm": arm.name, "state": plan.arm_state(number), "probability": current.get(number, 0.0)}
+        | _figures(plan, found.table[:, totals.BANDIT, number].tolist())
+        for number, arm in enumerate(plan.roster)
+    ]
+    return describe(plan, now) | {
+        "updated": written(snapshot.time) if snapshot else None,
+        "rebuilding": snapshot is not None and (recipe != plan.recipe or number < snapshot.number),
+        "winner": None,
+        "arms": arms,
+        "comparisons": [],
+        "warnings": [],
+        "holdout": _figures(plan, found.table[:, totals.HOLDOUT].sum(axis=1).tolist()),
+        "rewards": {each.name.lower(): found.statuses[each] for each in Status}
+        | {"unattributed": unattributed},
+    }
+
+
+def periods(connection: Connection, experiment: str) -> list[dict[str, Any]]:
+    """Each period's figures, for the arms that had trials in it."""
+    with connection.reading():
+        plan = read_plan(connection, experiment)
+        is_current = learning.position(connection, plan.run)[1] == plan.recipe
+        stored = learning.read_periods(connection, plan.run) if is_current else []
+    listed = []
+    for period, data in stored:
+        by_arm = Totals.from_bytes(data, len(plan.rules.metrics)).table[:, totals.BANDIT].T.tolist()
+        arms = [
+            {"arm": arm.name} | _figures(plan, column)
+            for arm, column in zip(plan.roster, by_arm, strict=False)
+            if column[totals.OPENED]
+        ]
+        listed.append({"period": period, "start": written(period * totals.PERIOD_SECONDS), "arms": arms})
+    return listed
+
+
+def _figures(plan: Plan, column: list[float]) -> dict[str, Any]:
+    """`trials` and `mean` are of closed trials; those still open are shown apart."""
+    closed = int(column[totals.CLOSED])
+
+    def earnings(so_far: int, final: int) -> dict[str, float | None]:
+        return {"mean": column[final] / closed if closed else None, "earned": column[so_far]}
+
+    return {
+        "trials": closed,
+        "pending": int(column[totals.OPENED]) - closed,
+        **earnings(totals.REWARD_SO_FAR, totals.REWARD),
+        "metrics": {
+            name: earnings(totals.metric_row(place, False), totals.metric_row(place, True))
+            for place, name in enumerate(sorted(plan.rules.metrics))
+        },
+    }

@@ -1,0 +1,148 @@
+"""One run's model and totals, and how an update changes them.
+
+An update's bounds are in the log before it is learned, so learning it again gives the same result.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from manyarms.bandit.served import Closed, Opened, Revised, ServedModel
+from manyarms.core.arrays import Floats, Integers
+from manyarms.core.rewards import Earned
+from manyarms.live import totals
+from manyarms.live.plan import Plan
+from manyarms.live.rewarding import read_earned
+from manyarms.live.totals import Totals
+from manyarms.store import experiments, learning, rewards, trials
+from manyarms.store.contract import Connection
+from manyarms.store.learning import Update
+
+_OPENED = trials.Pages("time", "arm", "holdout")
+_CLOSED = trials.Pages("time", "arm", "holdout", "probability", "split", "earned")
+
+
+class Study:
+    """`plan` gives the settings to learn by; each update names the revision whose arms were in play."""
+
+    def __init__(self, connection: Connection, plan: Plan, on_page: Callable[[], None]) -> None:
+        self._connection, self.plan, self._on_page = connection, plan, on_page
+        self._metrics = sorted(plan.rules.metrics)
+        self.model: ServedModel | None = None
+        self.totals = Totals(len(self._metrics))
+        self.periods: dict[int, Totals] = {}  # Those changed since the last commit.
+        self.done = Update(plan.run)
+        self._arms = plan
+        self._batch: list[Any] = [Opened(), Revised(), Closed()]
+        if stored := learning.read_learned(connection, plan.run):
+            self.model = ServedModel.from_bytes(stored.model)
+            self.totals = Totals.from_bytes(stored.totals, len(self._metrics))
+            self.done = learning.updates_from(connection, plan.run, stored.number, 1)[0]
+            self._arms = self._plan_at(self.done.revision)
+
+    def learn(self, update: Update) -> None:
+        connection, run, done = self._connection, self.plan.run, self.done
+        model = self._model_for(update)
+        for rows in _OPENED(connection, run, done.trial, update.trial):
+            self._queue(model, 0, self._open(rows), update)
+        for revisions in rewards.revisions(connection, run, done.reward, update.reward):
+            self._queue(model, 1, self._revise(revisions), update)
+        for rows in _CLOSED(connection, run, done.sealed, update.sealed):
+            self._queue(model, 2, self._close(rows), update)
+        self._teach(model, update.time)
+        for status, count in rewards.count_statuses(connection, run, done.reward, update.reward).items():
+            self.totals.statuses[status] += count
+        self.done = update
+
+    def _model_for(self, update: Update) -> ServedModel:
+        plan, before, self._arms = self.plan, self._arms, self._plan_at(update.revision)
+        layout, active = self._arms.layout, self._arms.active
+        if self.model is None:
+            self.model = ServedModel(
+                plan.algorithm, layout, active, plan.rules.window, plan.serving.update_every
+            )
+        elif before is not self._arms and (before.roster, before.active) != (self._arms.roster, active):
+            self.model.change_arms(layout, active)
+        return self.model
+
+    def _plan_at(self, revision: int) -> Plan:
+        if revision == self._arms.revision:
+            return self._arms
+        return Plan.of(experiments.at(self._connection, revision))
+
+    def _queue(
+        self, model: ServedModel, kind: int, events: Opened | Revised | Closed, update: Update
+    ) -> None:
+        """An update is one batch, unless it is so large that it has to be taught a page at a time."""
+        if np.size(self._batch[kind].arms):
+            self._teach(model, self._batch[0].times[-1] if kind == 0 else update.time)
+        self._batch[kind] = events
+        self._on_page()
+
+    def _teach(self, model: ServedModel, now: float) -> None:
+        model.learn(now, *self._batch)
+        self._batch = [Opened(), Revised(), Closed()]
+
+    def _open(self, rows: list[Any]) -> Opened:
+        _, times, arms, groups = _columns(rows, "-fii")
+        self._count([totals.OPENED], times, groups, arms, np.ones((1, len(rows))))
+        learned = groups == totals.BANDIT
+        return Opened(arms[learned], times[learned])
+
+    def _revise(self, revisions: list[rewards.Revision]) -> Revised:
+        _, times, _, _, began, arms, probabilities, groups = _columns(revisions, "-f--fifi")
+        before = self._values([revision.before for revision in revisions])
+        after = self._values([revision.after for revision in revisions])
+        self._count([totals.REWARD_SO_FAR, *self._metric_rows(False)], began, groups, arms, after - before)
+        learned = groups == totals.BANDIT
+        columns = arms, np.maximum(times - began, 0.0), before[0], after[0], probabilities
+        return Revised(*(column[learned] for column in columns))
+
+    def _close(self, rows: list[Any]) -> Closed:
+        _, times, arms, groups, probabilities, _, _ = _columns(rows, "-fiifi-")
+        values = self._values([row[-1] for row in rows])
+        amounts = np.vstack([np.ones(len(rows)), values[0] ** 2, values])
+        self._count(
+            [totals.CLOSED, totals.SQUARES, totals.REWARD, *self._metric_rows(True)],
+            times,
+            groups,
+            arms,
+            amounts,
+        )
+        learned = groups == totals.BANDIT
+        return Closed(arms[learned], values[0][learned], probabilities[learned])
+
+    def _values(self, texts: list[str]) -> Floats:
+        """A column for each trial: its composite reward, then each metric's raw value."""
+        places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
+        distinct = np.array([self._row(read_earned(text)) for text in places])
+        return distinct[[places[text] for text in texts]].T
+
+    def _row(self, earned: Earned) -> list[float]:
+        return [self.plan.rules.reward(earned), *(earned.get(name, 0.0) for name in self._metrics)]
+
+    def _metric_rows(self, closed: bool) -> list[int]:
+        return [totals.metric_row(place, closed) for place in range(len(self._metrics))]
+
+    def _count(
+        self, rows: list[int], began: Floats, groups: Integers, arms: Integers, amounts: Floats
+    ) -> None:
+        self.totals.add(rows, groups, arms, amounts)
+        periods = totals.period_of(began)
+        for period in np.unique(periods).tolist():
+            if period not in self.periods:
+                stored = learning.read_period(self._connection, self.plan.run, period)
+                self.periods[period] = Totals.from_bytes(stored, len(self._metrics))
+            inside = periods == period
+            self.periods[period].add(rows, groups[inside], arms[inside], amounts[:, inside])
+
+
+def _columns(rows: Sequence[Sequence[Any]], kinds: str) -> list[Any]:
+    """Each column as an array of whole numbers (i) or floats (f), or left out (-)."""
+    return [
+        None
+        if kind == "-"
+        else np.array([row[place] for row in rows], np.int64 if kind == "i" else np.float64)
+        for place, kind in enumerate(kinds)
+    ]

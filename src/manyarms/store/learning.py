@@ -1,0 +1,121 @@
+"""What the learner writes: the bounds of each update, its state and totals, and its snapshots."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from manyarms.store.contract import Connection
+from manyarms.store.schema import models, periods, snapshots, updates
+from manyarms.store.settings import read_counters
+from manyarms.store.sql import delete_where, given
+
+
+class Update(NamedTuple):
+    """One batch: the log up to these ids, less what the batch before it took."""
+
+    run: int
+    number: int = 0
+    time: float = 0.0
+    revision: int = 0
+    trial: int = 0
+    reward: int = 0
+    sealed: int = 0
+
+
+class Learned(NamedTuple):
+    run: int
+    number: int  # The last update that it holds.
+    recipe: str  # The settings that it depends on.
+    model: bytes
+    totals: bytes
+
+
+class Snapshot(NamedTuple):
+    run: int
+    published: int
+    number: int
+    revision: int
+    time: float
+    weights: str
+    model: bytes
+
+
+_u, _m, _p, _s = updates.c, models.c, periods.c, snapshots.c
+_OF_RUN = sa.select(updates).where(_u.run == given("run"))
+_LAST_UPDATE = _OF_RUN.order_by(_u.number.desc()).limit(1)
+_UPDATES = _OF_RUN.where(_u.number >= given("number")).order_by(_u.number).limit(given("most"))
+_LEARNED = sa.select(models).where(_m.run == given("run"))
+_POSITION = sa.select(_m.number, _m.recipe).where(_m.run == given("run"))
+_TOTALS = sa.select(_m.number, _m.recipe, _m.totals).where(_m.run == given("run"))
+_PERIOD = sa.select(_p.totals).where(_p.run == given("run"), _p.period == given("period"))
+_PERIODS = sa.select(_p.period, _p.totals).where(_p.run == given("run")).order_by(_p.period)
+_PUBLISHED = sa.select(snapshots).where(_s.published > given("published"))
+_SNAPSHOT = sa.select(snapshots).where(_s.run == given("run"))
+_ADD = {table: table.insert() for table in (updates, models, periods, snapshots)}
+_DROP = {table: delete_where(table, "run") for table in (models, periods, snapshots)}
+_DROP_PERIOD = delete_where(periods, "run", "period")
+
+
+def last_update(connection: Connection, run: int) -> Update:
+    return Update(*(connection.one(_LAST_UPDATE, run=run) or (run,)))
+
+
+def updates_from(connection: Connection, run: int, number: int, most: int) -> list[Update]:
+    return list(map(Update._make, connection.all(_UPDATES, run=run, number=number, most=most)))
+
+
+def add_update(connection: Connection, update: Update) -> None:
+    connection.many(_ADD[updates], [update])
+
+
+def read_learned(connection: Connection, run: int) -> Learned | None:
+    row: Any = connection.one(_LEARNED, run=run)
+    return row and Learned._make(row)
+
+
+def position(connection: Connection, run: int) -> tuple[int, str]:
+    return connection.one(_POSITION, run=run) or (0, "")
+
+
+def read_totals(connection: Connection, run: int) -> tuple[int, str, bytes]:
+    """The position and recipe of a run's totals, and the totals, without its model."""
+    return connection.one(_TOTALS, run=run) or (0, "", b"")
+
+
+def write_learned(connection: Connection, learned: Learned, by_period: Mapping[int, bytes]) -> None:
+    connection.run(_DROP[models], run=learned.run)
+    connection.many(_ADD[models], [learned])
+    connection.many(_DROP_PERIOD, [(learned.run, period) for period in by_period])
+    connection.many(_ADD[periods], [(learned.run, *item) for item in by_period.items()])
+
+
+def forget(connection: Connection, run: int) -> None:
+    """Drop what can be rebuilt from the log. The snapshot serves until it has been."""
+    connection.run(_DROP[models], run=run)
+    connection.run(_DROP[periods], run=run)
+
+
+def read_period(connection: Connection, run: int, period: int) -> bytes:
+    return bytes((connection.one(_PERIOD, run=run, period=period) or (b"",))[0])
+
+
+def read_periods(connection: Connection, run: int) -> list[tuple[int, bytes]]:
+    return connection.all(_PERIODS, run=run)
+
+
+def publish(connection: Connection, snapshot: Snapshot) -> None:
+    counters = read_counters(connection)
+    counters.published += 1
+    counters.save(connection)
+    connection.run(_DROP[snapshots], run=snapshot.run)
+    connection.many(_ADD[snapshots], [snapshot._replace(published=counters.published)])
+
+
+def published_since(connection: Connection, published: int) -> list[Snapshot]:
+    return list(map(Snapshot._make, connection.all(_PUBLISHED, published=published)))
+
+
+def read_snapshot(connection: Connection, run: int) -> Snapshot | None:
+    row: Any = connection.one(_SNAPSHOT, run=run)
+    return row and Snapshot._make(row)

@@ -1,0 +1,54 @@
+"""The schema's version, and the steps from each version to the next."""
+
+import secrets
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import sqlalchemy as sa
+
+from manyarms.core.errors import InputError
+from manyarms.store.schema import counters, metadata, settings
+
+if TYPE_CHECKING:
+    from alembic.operations import Operations
+
+# STEPS[0] takes version 1 to version 2, and so on. A change to the schema adds a step.
+STEPS: list[Callable[["Operations"], None]] = []
+
+_IS_VERSION = settings.c.name == "schema"
+
+
+def latest() -> int:
+    return len(STEPS) + 1
+
+
+def version(connection: sa.Connection, name: object) -> int:
+    """The store's version, or 0 if it is empty. A newer store, or another program's, is refused."""
+    tables = set(sa.inspect(connection).get_table_names())
+    if not tables:
+        return 0
+    if not {settings.name, counters.name} <= tables:
+        raise InputError(f"{name} is another program's database, not a manyarms store")
+    found = int(connection.execute(sa.select(settings.c.value).where(_IS_VERSION)).scalar_one())
+    if found > latest():
+        raise InputError(
+            f"{name} has schema version {found}, and this manyarms knows up to {latest()}; upgrade manyarms"
+        )
+    return found
+
+
+def upgrade(connection: sa.Connection, name: object) -> None:
+    """Bring a store to the latest version, inside the caller's write transaction."""
+    found = version(connection, name)
+    if found == 0:
+        metadata.create_all(connection)
+        connection.execute(counters.insert().values(dict.fromkeys(counters.c.keys(), 0)))
+        first = {"schema": str(latest()), "secret": secrets.token_hex(32)}
+        connection.execute(settings.insert(), [{"name": key, "value": value} for key, value in first.items()])
+    elif found < latest():
+        from alembic.migration import MigrationContext
+        from alembic.operations import Operations
+
+        for step in STEPS[found - 1 :]:
+            step(Operations(MigrationContext.configure(connection)))
+        connection.execute(settings.update().where(_IS_VERSION).values(value=str(latest())))

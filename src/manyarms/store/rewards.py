@@ -1,0 +1,81 @@
+"""The log of reward events: one row for each trial that an event reached, or one if it reached none.
+
+`run` is 0 where no experiment is known. `owner` is the unit's hash, where the row has to be found again,
+and `event` is a hash of the caller's id for it. `before` and `after` are the trial's earnings around an
+accepted event.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from manyarms.core.rewards import Status
+from manyarms.store.contract import Connection
+from manyarms.store.schema import rewards, trials
+from manyarms.store.sql import given
+from manyarms.store.trials import PAGE
+
+
+class Revision(NamedTuple):
+    """An accepted event, with its trial."""
+
+    id: int
+    time: float
+    before: str
+    after: str
+    began: float
+    arm: int
+    probability: float
+    holdout: int
+
+
+_c = rewards.c
+_IN_RANGE = (_c.run == given("run"), _c.id > given("after"), _c.id <= given("through"))
+_ADD = rewards.insert()
+_SEEN = sa.select(_c.run, _c.trial, _c.metric, _c.route).where(
+    _c.owner == given("owner"), _c.event == given("event")
+)
+_LAST = sa.select(sa.func.max(_c.id)).where(_c.run == given("run"))
+_COUNTS = sa.select(_c.status, sa.func.count()).where(*_IN_RANGE).group_by(_c.status)
+_ACCEPTED = _c.status == int(Status.ACCEPTED)
+_ANY_ACCEPTED = (
+    sa.select(_c.id).where(_c.run == given("run"), _c.metric == given("metric"), _ACCEPTED).limit(1)
+)
+_t = trials.c
+_REVISIONS = (
+    sa.select(_c.id, _c.time, _c.before, _c.after, _t.time, _t.arm, _t.probability, _t.holdout)
+    .join_from(rewards, trials, _t.id == _c.trial)
+    .where(*_IN_RANGE, _ACCEPTED)
+    .order_by(_c.id)
+    .limit(given("page"))
+)
+
+
+def add(connection: Connection, rows: Iterable[tuple[Any, ...]]) -> None:
+    connection.many(_ADD, rows)
+
+
+def seen(connection: Connection, owner: int, event: int) -> list[Any]:
+    """The run, trial, metric and route of each earlier arrival of an event."""
+    return connection.all(_SEEN, owner=owner, event=event)
+
+
+def last(connection: Connection, run: int) -> int:
+    return connection.one(_LAST, run=run)[0] or 0
+
+
+def any_accepted(connection: Connection, run: int, metric: str) -> bool:
+    return connection.one(_ANY_ACCEPTED, run=run, metric=metric) is not None
+
+
+def count_statuses(connection: Connection, run: int, after: int, through: int) -> dict[int, int]:
+    return dict(connection.all(_COUNTS, run=run, after=after, through=through))
+
+
+def revisions(connection: Connection, run: int, after: int, through: int) -> Iterator[list[Revision]]:
+    while after < through and (
+        rows := connection.all(_REVISIONS, run=run, after=after, through=through, page=PAGE)
+    ):
+        yield list(map(Revision._make, rows))
+        after = rows[-1][0]

@@ -1,0 +1,98 @@
+"""The tables. Trials, splits, rewards, changes and updates are the log; the rest can be rebuilt or is small.
+
+The big tables only grow at their ends. Each has one index that is written out of order: the one by unit.
+"""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+# In SQLite only INTEGER makes a key the row's own id, and it holds 64 bits.
+_WHOLE = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+_TYPES: dict[object, Any] = {int: _WHOLE, float: sa.Double(), str: sa.Text(), bytes: sa.LargeBinary()}
+
+
+def _table(name: str, key: int = 1, optional: tuple[str, ...] = (), /, **columns: type) -> sa.Table:
+    """A table whose first `key` columns are its primary key."""
+    made = [
+        sa.Column(
+            column, _TYPES[kind], primary_key=place < key, nullable=column in optional, autoincrement=False
+        )
+        for place, (column, kind) in enumerate(columns.items())
+    ]
+    return sa.Table(name, metadata, *made)
+
+
+# One row. Ids are handed out under the write lock, so their order is the order of commits.
+counters = _table(
+    "counters", 0, trials=int, splits=int, rewards=int, unattributed=int, revision=int, published=int
+)
+settings = _table("settings", name=str, value=str)
+keys = _table("keys", 1, ("expires",), digest=bytes, role=str, expires=float)
+
+experiments = _table("experiments", id=str, revision=int)
+changes = _table("changes", revision=int, experiment=str, time=float, source=str, summary=str, plan=str)
+sa.Index("changes_by_experiment", changes.c.experiment, changes.c.revision)
+
+# An experiment starts a new run at each reset. Its trials up to `sealed` can earn no more.
+runs = _table("runs", id=int, experiment=str, began=float, sealed=int)
+
+splits = _table("splits", id=int, run=int, time=float, model=int, arms=bytes, probabilities=bytes)
+sa.Index("splits_by_run", splits.c.run).ddl_if(dialect="sqlite")  # Its indexes all end with the row's id.
+trials = _table(
+    "trials",
+    1,
+    ("unit",),
+    id=int,
+    run=int,
+    time=float,
+    unit=int,
+    token=int,
+    arm=int,
+    probability=float,
+    split=int,
+    holdout=int,
+    held=int,
+    link=int,
+    earned=str,
+    context=str,
+    unit_text=str,
+)
+sa.Index("trials_by_run", trials.c.run).ddl_if(dialect="sqlite")
+_has_unit = trials.c.unit.is_not(None)
+sa.Index("trials_by_unit", trials.c.unit, trials.c.run, sqlite_where=_has_unit, postgresql_where=_has_unit)
+
+rewards = _table(
+    "rewards",
+    1,
+    ("owner",),
+    id=int,
+    run=int,
+    trial=int,
+    time=float,
+    status=int,
+    metric=str,
+    value=float,
+    owner=int,
+    event=int,
+    route=str,
+    before=str,
+    after=str,
+)
+sa.Index("rewards_by_run", rewards.c.run).ddl_if(dialect="sqlite")
+_has_owner = rewards.c.owner.is_not(None)
+sa.Index(
+    "rewards_by_owner", rewards.c.owner, rewards.c.event, sqlite_where=_has_owner, postgresql_where=_has_owner
+)
+
+updates = _table(
+    "updates", 2, run=int, number=int, time=float, revision=int, trial=int, reward=int, sealed=int
+)
+models = _table("models", run=int, number=int, recipe=str, model=bytes, totals=bytes)
+periods = _table("periods", 2, run=int, period=int, totals=bytes)
+snapshots = _table(
+    "snapshots", run=int, published=int, number=int, revision=int, time=float, weights=str, model=bytes
+)
+sa.Index("snapshots_by_publication", snapshots.c.published)

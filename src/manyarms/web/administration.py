@@ -1,0 +1,132 @@
+"""The calls that run experiments. They need the admin key, which `app` checks before they are reached."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Header, Response
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, StrictInt, StrictStr
+
+from manyarms.core.errors import InputError, brief
+from manyarms.live import changes, limits, privacy, status
+from manyarms.live.changes import Editor
+from manyarms.live.plan import Plan, read_plan
+from manyarms.store import experiments
+from manyarms.store.contract import Connection
+from manyarms.web.options import Options
+
+IfMatch = Annotated[str | None, Header(description="The ETag last read, so that no edit since is lost.")]
+Reply = dict[str, Any]
+
+_ONE = "/v1/experiments/{id:path}"
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class NamedArm(_Body):
+    arm: StrictStr | StrictInt
+
+
+class NewArm(_Body):
+    arm: JsonValue = Field(description="An arm as the experiment file gives it.", examples=[{"name": "red"}])
+
+
+class Unit(_Body):
+    unit: Annotated[StrictStr, Field(min_length=1, max_length=limits.ID_CHARACTERS)] | StrictInt
+
+
+def _etag(revision: int | None) -> str:
+    return f'"{revision}"'
+
+
+def _matches(if_match: str | None) -> Callable[[int | None], bool]:
+    # A proxy that compresses replies marks their tags as weak.
+    tags = {tag.strip().removeprefix("W/").strip('"') for tag in (if_match or "").split(",")}
+    return lambda revision: if_match is None or (revision is not None and bool({str(revision), "*"} & tags))
+
+
+def administration(options: Options) -> APIRouter:
+    router = APIRouter(tags=["experiments"])
+
+    @contextlib.contextmanager
+    def connected() -> Iterator[Connection]:
+        with contextlib.closing(options.store.connect()) as connection:
+            yield connection
+
+    def edit(response: Response, if_match: str | None, change: Callable[[Editor], Plan]) -> Reply:
+        with connected() as connection, connection.writing(limits.WAITING_SECONDS):
+            plan = change(Editor(connection, options.clock(), "api", _matches(if_match)))
+        response.headers["ETag"] = _etag(plan.revision)
+        return status.describe(plan, options.clock())
+
+    def add_action(path: str, summary: str, action: Callable[[Editor, str], Plan]) -> None:
+        @router.post(f"{_ONE}/{path}", name=path, summary=summary)
+        def act(id: str, response: Response, if_match: IfMatch = None) -> Reply:
+            return edit(response, if_match, lambda editor: action(editor, id))
+
+    def add_arm_action(path: str, summary: str, action: Callable[[Editor, str, object], Plan]) -> None:
+        @router.post(f"{_ONE}/{path}", name=path, summary=summary)
+        def act(id: str, body: NamedArm, response: Response, if_match: IfMatch = None) -> Reply:
+            return edit(response, if_match, lambda editor: action(editor, id, body.arm))
+
+    add_action("pause", "Give everyone the first arm, with no trials", Editor.pause)
+    add_action("resume", "Run again after a pause or a conclusion", Editor.resume)
+    add_action("reset", "Start again from nothing, keeping the old rows", Editor.reset)
+    add_arm_action("conclude", "Give everyone this arm, with no trials", Editor.conclude)
+    add_arm_action("pause-arm", "Stop showing an arm for now", Editor.pause_arm)
+    add_arm_action("retire-arm", "Stop showing an arm", Editor.retire_arm)
+    add_arm_action("resume-arm", "Show a paused or retired arm again", Editor.resume_arm)
+
+    @router.post(f"{_ONE}/add-arm", summary="Add an arm")
+    def add_arm(id: str, body: NewArm, response: Response, if_match: IfMatch = None) -> Reply:
+        return edit(response, if_match, lambda editor: editor.add_arm(id, body.arm))
+
+    @router.get("/v1/experiments", summary="List the experiments")
+    def listing() -> Reply:
+        with connected() as connection:
+            plans = sorted(map(Plan.of, experiments.changed_since(connection, 0)), key=lambda plan: plan.id)
+        return {"experiments": [status.describe(plan, options.clock()) for plan in plans]}
+
+    @router.get(f"{_ONE}/definition", summary="The experiment, as PUT takes it")
+    def definition(id: str, response: Response) -> Reply:
+        with connected() as connection:
+            plan = read_plan(connection, id)
+        response.headers["ETag"] = _etag(plan.revision)
+        return plan.definition.given()
+
+    @router.get(f"{_ONE}/history", summary="Every change to the experiment")
+    def history(id: str) -> Reply:
+        with connected() as connection:
+            return {"changes": changes.history(connection, id)}
+
+    @router.get(f"{_ONE}/periods", summary="Each arm's totals, hour by hour")
+    def periods(id: str) -> Reply:
+        with connected() as connection:
+            return {"periods": status.periods(connection, id)}
+
+    @router.get(_ONE, summary="How the experiment is doing")
+    def read(id: str, response: Response) -> Reply:
+        with connected() as connection:
+            found = status.status(connection, id, options.clock())
+        response.headers["ETag"] = _etag(found["revision"])
+        return found
+
+    @router.put(_ONE, summary="Create or change an experiment")
+    def define(
+        id: str, body: Annotated[Reply, Body()], response: Response, if_match: IfMatch = None
+    ) -> Reply:
+        given = changes.validated({"id": id} | body)
+        if given.id != id:
+            raise InputError(f"id: the body has {brief(given.id)}, and the address has {brief(id)}")
+        return edit(response, if_match, lambda editor: editor.define(given))
+
+    @router.post("/v1/erase", summary="Erase one unit's data from every experiment", tags=["privacy"])
+    def erase(body: Unit) -> Reply:
+        with connected() as connection:
+            return {
+                "erased": privacy.erase(options.store, connection, str(body.unit), limits.WAITING_SECONDS)
+            }
+
+    return router

@@ -1,0 +1,81 @@
+"""The ASGI application: visitors' calls first, and FastAPI behind a guard for the rest."""
+
+import functools
+from typing import Any
+
+import msgspec
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+from starlette.types import Message, Receive, Scope, Send
+
+from manyarms.core.errors import InputError
+from manyarms.live import keys
+from manyarms.live.errors import ForbiddenError
+from manyarms.live.requests import decode, is_deeper
+from manyarms.spec import limits
+from manyarms.store.contract import StoreError
+from manyarms.web.administration import administration
+from manyarms.web.description import describe
+from manyarms.web.meters import Meters
+from manyarms.web.monitoring import monitoring
+from manyarms.web.options import Options
+from manyarms.web.replies import read_body, refusal
+from manyarms.web.traffic import TRAFFIC_ROUTES, Traffic
+from manyarms.web.worker import Worker
+
+_WITHOUT_KEY = ("/healthz", "/openapi.json")
+_OBJECT = msgspec.json.Decoder(dict[str, Any])
+
+
+class App:
+    def __init__(self, options: Options) -> None:
+        self.worker = Worker(options, Meters(options.workers))
+        self._traffic = Traffic(self.worker)
+        self._api = api = FastAPI(
+            lifespan=lambda _: self.worker.running(), docs_url=None, redoc_url=None, redirect_slashes=False
+        )
+        api.include_router(administration(options))
+        api.include_router(monitoring(self.worker))
+        for kind in (InputError, StoreError, RequestValidationError, HTTPException):
+            api.add_exception_handler(kind, _refuse)
+        api.openapi = functools.cache(lambda: describe(api))  # type: ignore[method-assign]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if route := TRAFFIC_ROUTES.get(scope.get("path", "")):
+            await self._traffic(route, scope, receive, send)
+        elif scope["type"] != "http" or scope["path"] in _WITHOUT_KEY:
+            await self._api(scope, receive, send)
+        else:
+            await self._guarded(scope, receive, send)
+
+    async def _guarded(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Every other path needs the admin key, and a body within the limits of an experiment file."""
+        headers = dict(scope["headers"])
+        try:
+            if self.worker.role(headers.get(b"authorization")) != keys.ADMIN:
+                raise ForbiddenError("this call needs the admin key")
+            body = await read_body(receive, headers.get(b"content-length"), limits.FILE_BYTES)
+            if body and is_deeper(decode(_OBJECT, body), limits.NESTING):
+                raise InputError(f"the body is nested more than {limits.NESTING} levels deep")
+        except (InputError, StoreError) as error:
+            await _refuse(None, error)(scope, receive, send)
+            return
+
+        async def again() -> Message:
+            return {"type": "http.request", "body": body}
+
+        # The body is JSON whatever it was labelled, as with `curl -d`.
+        headers[b"content-type"] = b"application/json"
+        await self._api({**scope, "headers": list(headers.items())}, again, send)
+
+
+def _refuse(request: Request | None, error: Exception) -> JSONResponse:
+    if isinstance(error, HTTPException):
+        return JSONResponse({"error": f"{error.detail}; see /openapi.json"}, error.status_code, error.headers)
+    if isinstance(error, RequestValidationError):
+        problem = error.errors()[0]
+        error = InputError(f"{str(problem['loc'][:2][-1])[:100]}: {problem['msg'].lower()}")
+    status, reply, headers = refusal(error)
+    return JSONResponse(reply, status, {name.decode(): value.decode() for name, value in headers})

@@ -1,0 +1,56 @@
+"""Reading a request's body, and turning refusals into replies."""
+
+from typing import Any
+
+from starlette.types import Receive
+
+from manyarms.core.errors import InputError
+from manyarms.live.errors import ConflictError, ForbiddenError, StaleError, TooLargeError, UnknownError
+from manyarms.store.contract import StoreError
+
+Headers = list[tuple[bytes, bytes]]
+
+
+class UnauthorisedError(InputError):
+    pass
+
+
+class MethodError(InputError):
+    pass
+
+
+class RateError(InputError):
+    pass
+
+
+_STATUSES: dict[type[Exception], tuple[int, Headers]] = {
+    InputError: (400, []),
+    UnauthorisedError: (401, [(b"www-authenticate", b"Bearer")]),
+    ForbiddenError: (403, []),
+    UnknownError: (404, []),
+    MethodError: (405, [(b"allow", b"POST, OPTIONS")]),
+    ConflictError: (409, []),
+    StaleError: (412, []),
+    TooLargeError: (413, []),
+    RateError: (429, [(b"retry-after", b"1")]),
+    StoreError: (503, [(b"retry-after", b"1")]),
+}
+
+
+def refusal(error: Exception) -> tuple[int, dict[str, Any], Headers]:
+    status, headers = _STATUSES[type(error)]
+    return status, {"error": f"nothing was stored: {error}" if status == 503 else str(error)}, headers
+
+
+async def read_body(receive: Receive, declared: bytes | None, limit: int) -> bytes:
+    """The body, which is refused as soon as it is known to be too long."""
+    parts, size = [], 0
+    while size <= limit and not (declared and int(declared) > limit):
+        message = await receive()
+        if message["type"] != "http.request":
+            raise InputError("the caller went away")
+        parts.append(message["body"])
+        size += len(parts[-1])
+        if size <= limit and not message.get("more_body"):
+            return b"".join(parts)
+    raise TooLargeError(f"the body is over the limit of {limit // 2**10:,} KiB")

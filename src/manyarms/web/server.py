@@ -1,0 +1,100 @@
+"""The service's processes: workers that answer requests, the learner, and the store's upkeep."""
+
+import contextlib
+import functools
+import gc
+import ipaddress
+import socket
+import time
+from collections.abc import Callable
+
+import uvicorn
+
+from manyarms.core.errors import InputError
+from manyarms.live import crawlers
+from manyarms.live.learner_process import learn_until
+from manyarms.store.contract import StoreError
+from manyarms.web.app import App
+from manyarms.web.options import Options
+from manyarms.web.supervisor import GRACE_SECONDS, Task, supervise
+
+_UPKEEP_SECONDS = 0.1
+_BACKLOG = 4096
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        return socket.create_server(address, family=family, backlog=_BACKLOG)
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", "this is not a host's name")
+        raise InputError(f"cannot listen on {host}, port {port}: {cause.partition(' (')[0]}") from None
+
+
+def is_loopback(listener: socket.socket) -> bool:
+    return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def run(options: Options, listener: socket.socket, on_start: Callable[[], None] = lambda: None) -> None:
+    """Serve until SIGINT or SIGTERM. Requests under way are then answered before it returns."""
+    app = App(options)
+    config = uvicorn.Config(
+        app,
+        interface="asgi3",
+        lifespan="on",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        date_header=False,
+        forwarded_allow_ips=list(options.proxies),
+        backlog=_BACKLOG,
+        timeout_keep_alive=75,  # Longer than proxies and clients keep a connection, so that they close first.
+        timeout_graceful_shutdown=GRACE_SECONDS,
+    )
+    config.load()
+    crawlers.patterns()
+
+    def work(number: int, stopped: Callable[[], bool]) -> None:
+        app.worker.meters.worker = number
+        gc.set_threshold(50_000, 10, 10)
+        _Server(config, stopped).run([listener])
+
+    def learn(stopped: Callable[[], bool]) -> None:
+        listener.close()
+        learn_until(stopped, options.store, options.clock, options.retain)
+
+    def keep_up(stopped: Callable[[], bool]) -> None:
+        listener.close()
+        with options.store.upkeep() as tidy:
+            while not stopped():
+                time.sleep(_UPKEEP_SECONDS)
+                # Workers report a store that cannot be written, and this is tried again in a moment.
+                with contextlib.suppress(StoreError):
+                    tidy()
+
+    tasks: dict[str, Task] = {"learner": learn, "upkeep": keep_up}
+    tasks |= {f"worker {number + 1}": functools.partial(work, number) for number in range(options.workers)}
+    supervise(tasks, on_start)
+    # The last connection to close folds the store's side files into it.
+    with contextlib.suppress(StoreError):
+        options.store.connect().close()
+
+
+class _Server(uvicorn.Server):
+    """Stops when the supervisor's handlers say so, which are in place from the process's first moment."""
+
+    def __init__(self, config: uvicorn.Config, stopped: Callable[[], bool]) -> None:
+        super().__init__(config)
+        self._stopped = stopped
+
+    def capture_signals(self) -> contextlib.AbstractContextManager[None]:  # type: ignore[override]
+        return contextlib.nullcontext()
+
+    async def on_tick(self, counter: int) -> bool:
+        return await super().on_tick(counter) or self._stopped()

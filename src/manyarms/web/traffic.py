@@ -1,0 +1,141 @@
+"""The calls that visitors cause: decide, reward and expose. They are plain ASGI, for speed."""
+
+import time
+from typing import Any, NamedTuple
+
+import msgspec
+from starlette.types import Receive, Scope, Send
+
+from manyarms.core.errors import InputError
+from manyarms.live import keys, limits, requests
+from manyarms.live.deciding import decide
+from manyarms.live.errors import TooLargeError
+from manyarms.live.exposing import expose
+from manyarms.live.recorder import Handler
+from manyarms.live.requests import decode
+from manyarms.live.rewarding import reward
+from manyarms.store.contract import StoreError
+from manyarms.web.meters import ROUTES
+from manyarms.web.rates import RateLimit
+from manyarms.web.replies import Headers, MethodError, read_body, refusal
+from manyarms.web.worker import Worker
+
+_encode = msgspec.json.Encoder().encode
+_BATCH = msgspec.json.Decoder(requests.Batch)
+_JSON = (b"content-type", b"application/json")
+_PREFLIGHT = [
+    (b"access-control-allow-methods", b"POST"),
+    (b"access-control-allow-headers", b"authorization, content-type, request-timeout"),
+    (b"access-control-max-age", b"7200"),
+]
+_CALLS: dict[str, tuple[Handler, type, type]] = {
+    "decide": (decide, requests.Ask, requests.BrowserAsk),
+    "reward": (reward, requests.Event, requests.BrowserEvent),
+    "expose": (expose, requests.Exposure, requests.BrowserExposure),
+}
+
+
+class Route(NamedTuple):
+    number: int
+    is_batch: bool
+    handler: Handler
+    decoder: "msgspec.json.Decoder[Any]"
+    browser_decoder: "msgspec.json.Decoder[Any]"
+
+
+def _route(number: int, name: str) -> Route:
+    handler, kind, browser_kind = _CALLS[name.removesuffix("/batch")]
+    return Route(number, "/" in name, handler, msgspec.json.Decoder(kind), msgspec.json.Decoder(browser_kind))
+
+
+TRAFFIC_ROUTES = {f"/v1/{name}": _route(number, name) for number, name in enumerate(ROUTES)}
+
+
+class Traffic:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._rate = RateLimit(worker.options.browser_rate)
+        self._origins = {origin.encode() for origin in worker.options.origins}
+
+    async def __call__(self, route: Route, scope: Scope, receive: Receive, send: Send) -> None:
+        began, given = time.perf_counter(), dict(scope["headers"])
+        headers = self._cross_origin(given[b"origin"]) if b"origin" in given else []
+        if scope["method"] == "OPTIONS":
+            await send(
+                {"type": "http.response.start", "status": 204, "headers": headers and headers + _PREFLIGHT}
+            )
+            await send({"type": "http.response.body"})
+            return
+        try:
+            status, body = 200, _encode(await self._answer(route, scope, given, receive))
+        except (InputError, StoreError) as error:
+            status, reply, more = refusal(error)
+            body, headers = _encode(reply), headers + more
+        headers += (_JSON, (b"content-length", b"%d" % len(body)))
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
+        self._worker.meters.count(route.number, status, time.perf_counter() - began)
+
+    async def _answer(self, route: Route, scope: Scope, given: dict[bytes, bytes], receive: Receive) -> Any:
+        if scope["method"] != "POST":
+            raise MethodError("this call takes POST")
+        worker, decoder = self._worker, route.decoder
+        from_browser = worker.role(given.get(b"authorization")) == keys.BROWSER
+        limit = limits.BATCH_BYTES if route.is_batch and not from_browser else limits.BODY_BYTES
+        if from_browser:
+            decoder = route.browser_decoder
+            self._spend(scope, 1)
+        body = await read_body(receive, given.get(b"content-length"), limit)
+        if route.is_batch:
+            raw = _items(body)
+            if from_browser and len(raw) > 1:
+                self._spend(scope, len(raw) - 1)
+            items = [_decode_or_refuse(decoder, item) for item in raw]
+            valid = [item for item in items if not isinstance(item, InputError)]
+        else:
+            valid = [decode(decoder, body)]
+        if from_browser and route.handler is decide:
+            for ask in valid:
+                ask.user_agent = given.get(b"user-agent", b"").decode("latin-1")
+        patience = (
+            _patience(given[b"request-timeout"]) if b"request-timeout" in given else limits.WAITING_SECONDS
+        )
+        replies = await worker.committer.submit(route.handler, valid, len(body), patience)
+        if not route.is_batch:
+            if isinstance(replies[0], InputError):
+                raise type(replies[0])(*replies[0].args)  # A copy, since requests may share one.
+            return replies[0]
+        answers = iter(replies)
+        merged = (item if isinstance(item, InputError) else next(answers) for item in items)
+        return {"items": [reply if isinstance(reply, dict) else {"error": str(reply)} for reply in merged]}
+
+    def _spend(self, scope: Scope, items: int) -> None:
+        self._rate.spend(scope["client"][0] if scope.get("client") else "", items)
+
+    def _cross_origin(self, origin: bytes) -> Headers:
+        if origin in self._origins or b"*" in self._origins:
+            return [(b"access-control-allow-origin", origin), (b"vary", b"Origin")]
+        return []
+
+
+def _items(body: bytes) -> list[msgspec.Raw]:
+    items: list[msgspec.Raw] = decode(_BATCH, body).items
+    if len(items) > limits.BATCH_ITEMS:
+        raise TooLargeError(f"items: over the limit of {limits.BATCH_ITEMS:,} in one batch")
+    return items
+
+
+def _decode_or_refuse(decoder: "msgspec.json.Decoder[Any]", item: msgspec.Raw) -> Any:
+    try:
+        return decode(decoder, item)
+    except InputError as error:
+        return error
+
+
+def _patience(header: bytes) -> float:
+    try:
+        if (seconds := float(header)) > 0.0:
+            return min(seconds, limits.WAITING_SECONDS)
+    except ValueError:
+        pass
+    raise InputError("Request-Timeout should be a number of seconds above 0")

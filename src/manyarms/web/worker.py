@@ -1,0 +1,80 @@
+"""What one worker process holds while it serves."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections.abc import AsyncIterator
+
+from manyarms.live import keys
+from manyarms.live.allocation import Kernels
+from manyarms.live.catalogue import Catalogue
+from manyarms.live.committer import Committer, Replies, probe
+from manyarms.live.learner_process import learner_trouble
+from manyarms.store.contract import Connection, StoreError
+from manyarms.web.meters import Meters
+from manyarms.web.options import Options
+from manyarms.web.replies import UnauthorisedError
+
+_KEYS_SECONDS = 0.25  # How long a key can outlive its rotation.
+_PROBE_SECONDS = 1.0
+
+
+class Worker:
+    catalogue: Catalogue
+    committer: Committer
+    _reader: Connection
+
+    def __init__(self, options: Options, meters: Meters) -> None:
+        self.options, self.meters = options, meters
+        self._keys_read = self._probed = -math.inf
+        self._probe: asyncio.Future[Replies] | None = None
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        store = self.options.store
+        with (
+            contextlib.closing(store.connect()) as self._reader,
+            contextlib.closing(store.connect()) as writer,
+        ):
+            self.catalogue = Catalogue(self._reader, Kernels(wait=False))
+            self.catalogue.refresh(self._reader)
+            self.committer = Committer(writer, self.catalogue, self.options.clock)
+            try:
+                yield
+            finally:
+                await self.committer.close()
+
+    def role(self, authorization: bytes | None) -> str:
+        scheme, _, key = (authorization or b"").partition(b" ")
+        if scheme.lower() != b"bearer":
+            raise UnauthorisedError("send a key, as Authorization: Bearer KEY")
+        key, now = key.strip(), time.time()
+        is_fresh = 0.0 <= now - self._keys_read < _KEYS_SECONDS
+        if is_fresh and (role := keys.role_of(self.catalogue.keys, key, now)):
+            return role
+        self.catalogue.refresh(self._reader)
+        self._keys_read = now
+        if role := keys.role_of(self.catalogue.keys, key, now):
+            return role
+        raise UnauthorisedError("the key is wrong, or has been rotated out")
+
+    async def troubles(self) -> dict[str, str]:
+        """What is wrong with commits and with the learner. A write is tried, in case none has been."""
+        try:
+            if self._probe is None or (
+                self._probe.done() and time.monotonic() - self._probed > _PROBE_SECONDS
+            ):
+                self._probe, self._probed = (
+                    self.committer.submit(probe, [None]),
+                    time.monotonic(),
+                )
+            await asyncio.shield(self._probe)
+            commits = self.committer.failure
+        except StoreError as error:
+            commits = str(error)
+        try:
+            learner = learner_trouble(self.options.store, self._reader)
+        except StoreError as error:
+            learner = str(error)
+        return {"commits": commits, "learner": learner}

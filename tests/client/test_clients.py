@@ -1,0 +1,134 @@
+import asyncio
+import json
+import socket
+import subprocess
+import sys
+
+import httpx
+import numpy as np
+import pytest
+
+import manyarms as ma
+from benchmarks.servers import wait_for
+from tests.service import total
+
+
+class Awaited:
+    """An AsyncClient called like a Client, so that both pass the same tests."""
+
+    def __init__(self, *arguments, **options):
+        self._runner, self._client = asyncio.Runner(), ma.AsyncClient(*arguments, **options)
+
+    def __getattr__(self, name):
+        return lambda *arguments, **options: self._runner.run(
+            getattr(self._client, name)(*arguments, **options)
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+        self._runner.close()
+
+
+@pytest.fixture(params=[ma.Client, Awaited], ids=["blocking", "async"])
+def kind(request):
+    return request.param
+
+
+def scripted(kind, *outcomes):
+    """A client whose requests meet these outcomes in turn, and the list of the bodies that it sent."""
+    sent = []
+
+    def answer(request):
+        sent.append(json.loads(request.content))
+        outcome = outcomes[len(sent) - 1]
+        if isinstance(outcome, Exception):
+            raise outcome
+        return httpx.Response(outcome.status_code, content=outcome.content)
+
+    return kind("http://127.0.0.1", "key", timeout=30, transport=httpx.MockTransport(answer)), sent
+
+
+def test_deciding_and_rewarding(kind, server, define):
+    name = define(
+        [{"name": "blue", "value": "#00f"}], metrics={"order": {"range": [0, 99], "combine": "sum"}}
+    )
+    with kind(server.url, key=server.keys["server"], timeout=30) as client:
+        decision = client.decide(name, unit="u1", context={"age": np.int64(3)}, fallback="red")
+        assert (decision.arm, decision.value, decision.probability) == ("blue", "#00f", 1.0)
+        assert client.reward(decision, np.float32(2)) == client.reward(decision.id, 3) == "accepted"
+        assert [client.reward(unit="u1", experiment=name, id="e") for _ in "12"] == ["accepted", "duplicate"]
+        many = client.decide_many(name, range(250), np.zeros((250, 2)), await_exposure=True)
+        assert client.expose(many[-1]) == "accepted"
+        assert client.reward_many([{"decision": each} for each in many]) == ["unmatched"] * 249 + ["accepted"]
+    wait_for(lambda: total(server.status(name), "earned") == 7)
+
+
+def test_mistakes_are_raised_even_with_a_fallback(kind, server, define):
+    for key, experiment, cause in (
+        ("wrong", define(), "401"),
+        (server.keys["server"], "?", "unknown experiment"),
+    ):
+        with kind(server.url, key, timeout=30) as client:
+            with pytest.raises(ma.InputError, match=cause):
+                client.decide(experiment, "u", fallback="a")
+            with pytest.raises(ma.InputError, match=cause):
+                client.decide_many(experiment, ["u"], fallback="a")
+            with pytest.raises(ma.InputError, match=cause):
+                client.reward(unit="u", experiment=experiment)
+
+
+@pytest.mark.parametrize("hangs", [False, True])
+def test_an_outage_gives_the_fallback_which_is_logged_and_never_learned(kind, hangs, caplog):
+    with socket.socket() as own:
+        own.bind(("127.0.0.1", 0))
+        if hangs:
+            own.listen()
+        with kind(f"http://127.0.0.1:{own.getsockname()[1]}", "key", timeout=0.03) as client:
+            decision = client.decide("x", "u", fallback="blue")
+            assert (decision.arm, decision.id, decision.is_fallback) == ("blue", None, True)
+            assert "fallback arm 'blue'" in caplog.text
+            assert (client.reward(decision), client.reward(unit="u")) == ("unmatched", "unavailable")
+            with pytest.raises(ma.UnavailableError):
+                client.decide("x", "u")
+
+
+def test_a_reward_is_retried_under_one_id(kind):
+    client, sent = scripted(
+        kind,
+        httpx.ReadTimeout("lost"),
+        httpx.Response(502, text="<html>"),
+        httpx.Response(200, json={"status": "duplicate"}),
+    )
+    with client:
+        assert client.reward("d1") == "duplicate"
+    assert sent == [sent[0]] * 3
+    assert sent[0]["id"]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "requests"),
+    [
+        (httpx.ConnectError("refused"), 2),
+        (httpx.Response(503, json={"error": "nothing was stored"}), 2),
+        (httpx.ReadTimeout("lost"), 1),
+        (httpx.Response(504), 1),
+        (httpx.Response(200, text="<html>"), 1),
+    ],
+)
+def test_a_decision_is_retried_only_if_it_was_not_stored(kind, outcome, requests):
+    client, sent = scripted(
+        kind, outcome, httpx.Response(200, json={"decision": "d", "arm": "b", "value": None})
+    )
+    with client:
+        assert client.decide("x", "u", fallback="a").arm == "ab"[requests - 1]
+    assert len(sent) == requests
+
+
+def test_the_client_loads_no_compiler_and_no_server():
+    code = (
+        "import sys, manyarms; manyarms.Client; print({'numba', 'fastapi', 'sqlalchemy'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -1,0 +1,96 @@
+"""The service without HTTP, on a clock that tests move by hand."""
+
+import sqlite3
+
+import msgspec
+
+from manyarms.core.errors import InputError
+from manyarms.live import requests, status
+from manyarms.live.changes import Editor, validated
+from manyarms.live.deciding import decide
+from manyarms.live.exposing import expose
+from manyarms.live.learner import Learner
+from manyarms.live.plan import read_plan
+from manyarms.live.recorder import Recorder
+from manyarms.live.rewarding import reward
+from manyarms.store.opening import open_store
+
+START = 1_800_000_000.0
+HOUR, DAY = 3600.0, 86_400.0
+
+
+def experiment(id="x", arms="abc", algorithm="auto", **serving):
+    return {"id": id, "arms": list(arms), "algorithm": algorithm, "config": {"serving": serving}}
+
+
+class Service:
+    def __init__(self, path):
+        self.now = START
+        self.store = open_store(path, create=True)
+        self._connect()
+
+    def _connect(self):
+        self.connection = self.store.connect()
+        self.recorder = Recorder(self.connection, lambda: self.now)
+        self.learner = Learner(self.connection, lambda: self.now)
+
+    def restart(self):
+        self.connection.close()
+        self._connect()
+
+    def change(self, action, *arguments):
+        with self.connection.writing():
+            plan = getattr(Editor(self.connection, self.now, "api"), action)(*arguments)
+        self.recorder.catalogue.refresh(self.connection)
+        return plan
+
+    def define(self, *arguments, **serving):
+        return self.change("define", validated(experiment(*arguments, **serving)))
+
+    def decide_many(self, units, experiment="x", **fields):
+        return self.recorder.record(decide, [requests.Ask(experiment, unit, **fields) for unit in units])
+
+    def decide(self, unit="u", experiment="x", **fields):
+        return _single(self.decide_many([unit], experiment, **fields))
+
+    def reward_many(self, events):
+        return self.recorder.record(reward, [msgspec.convert(event, requests.Event) for event in events])
+
+    def reward(self, decided=None, **fields):
+        target = {"decision": decided["decision"]} if decided else {}
+        return _single(self.reward_many([target | fields]))["status"]
+
+    def expose(self, **fields):
+        return _single(self.recorder.record(expose, [requests.Exposure(**fields)]))["status"]
+
+    def learn(self, after=0.0, experiment="x"):
+        """Let time pass, learn, and give the status."""
+        self.now += after
+        self.learner.catch_up(read_plan(self.connection, experiment))
+        return status.status(self.connection, experiment, self.now)
+
+    def sql(self, query):
+        return sql(self.store.path, query)
+
+
+def sql(path, query):
+    connection = sqlite3.connect(path)
+    try:
+        return connection.execute(query).fetchall()
+    finally:
+        connection.close()
+
+
+def total(found, key):
+    return sum(arm[key] for arm in found["arms"])
+
+
+def by_arm(found, key):
+    return {arm["arm"]: arm[key] for arm in found["arms"]}
+
+
+def _single(replies):
+    [reply] = replies
+    if isinstance(reply, InputError):
+        raise reply
+    return reply
