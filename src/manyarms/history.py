@@ -86,7 +86,7 @@ class History:
         return means
 
     def _fit(self) -> tuple[Floats, Floats]:
-        """Fit rewards ≈ trials · the arm's mean · the day's level, above the lowest mean if that is negative."""
+        """Fit rewards ≈ trials · the arm's mean · the day's level, measured from below any negative mean."""
         base = min((self.rewards / np.maximum(self.trials, 1e-300)).min(), 0.0)
         above = self.rewards - base * self.trials
         day_trials, levels = self.trials.sum(axis=1), np.ones(len(self.trials))

@@ -3,11 +3,10 @@
 from pydantic import Field
 
 from manyarms.algorithms.common import Learning
-from manyarms.algorithms.posterior_sampling import PosteriorSampling
+from manyarms.algorithms.posterior_sampling import new_posterior_sampling
 from manyarms.core.layout import Layout
 from manyarms.core.policy import Policy
 from manyarms.features.arm_basis import arm_basis
-from manyarms.models.chance_of_best import new_quadrature
 from manyarms.models.means import new_means
 from manyarms.models.pool import new_pool
 from manyarms.models.pooled import new_pooled_beliefs
@@ -36,4 +35,4 @@ class Auto(Learning):
     def build(self, layout: Layout) -> Policy:
         pool = new_related_pool(arm_basis(layout)) if layout.features else new_pool()
         beliefs = new_pooled_beliefs(new_means(layout.arms, self.half_life), pool, self.doubt_shifts)
-        return PosteriorSampling(beliefs, new_quadrature(layout.arms))
+        return new_posterior_sampling(beliefs, layout.arms)

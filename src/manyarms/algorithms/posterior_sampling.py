@@ -1,35 +1,34 @@
 """Posterior sampling: draw a plausible mean for each arm, and show the highest."""
 
-import math
 from typing import NamedTuple, Protocol
 
-from manyarms.core.arrays import Arms, Floats
+import numpy as np
+
+from manyarms.core.arrays import Arms, Derived, Floats
 from manyarms.core.jit import component
 from manyarms.core.policy import enlist, restate
-from manyarms.models.chance_of_best import Beliefs, Quadrature
+from manyarms.models.chance_of_best import Quadrature, new_quadrature
+from manyarms.models.highest_draw import Distributions, highest_draw
 
 
-class Posterior(Beliefs, Protocol):
+class Beliefs(Protocol):
+    @property
+    def arms(self) -> Distributions: ...
     def learn(self, arm: int, reward: float, weight: float) -> None: ...
     def settle(self) -> None: ...
-    def sample(self, arm: int, key: int) -> float: ...
 
 
 @component
 class PosteriorSampling(NamedTuple):
-    beliefs: Posterior
+    beliefs: Beliefs
     quadrature: Quadrature
+    draws: Derived
 
     def weigh(self, context: Floats, eligible: Arms, out: Floats) -> None:
-        self.quadrature.weigh(self.beliefs, eligible, out)
+        self.quadrature.weigh(self.beliefs.arms, eligible, out)
 
     def draw(self, context: Floats, eligible: Arms, scratch: Floats, key: int) -> int:
-        leader, best = eligible[0], -math.inf
-        for arm in eligible:
-            value = self.beliefs.sample(arm, key)
-            leader = arm if value > best else leader
-            best = max(best, value)
-        return int(leader)
+        return highest_draw(self.beliefs.arms, eligible, self.draws, key)
 
     def learn(self, context: Floats, arm: int, reward: float, probability: float, weight: float) -> None:
         self.beliefs.learn(arm, reward, weight)
@@ -42,3 +41,7 @@ class PosteriorSampling(NamedTuple):
 
     def restate(self, factor: float) -> None:
         restate(self.beliefs, factor)
+
+
+def new_posterior_sampling(beliefs: Beliefs, arms: int) -> PosteriorSampling:
+    return PosteriorSampling(beliefs, new_quadrature(arms), np.zeros(arms))

@@ -1,10 +1,9 @@
 """Textbook Thompson sampling."""
 
 from manyarms.algorithms.common import Learning
-from manyarms.algorithms.posterior_sampling import PosteriorSampling
+from manyarms.algorithms.posterior_sampling import new_posterior_sampling
 from manyarms.core.policy import Policy
 from manyarms.models.beta import new_beta_beliefs
-from manyarms.models.chance_of_best import new_quadrature
 from manyarms.models.means import new_means
 
 
@@ -23,4 +22,4 @@ class Thompson(Learning):
     id = "thompson"
 
     def start(self, arms: int) -> Policy:
-        return PosteriorSampling(new_beta_beliefs(new_means(arms, self.half_life)), new_quadrature(arms))
+        return new_posterior_sampling(new_beta_beliefs(new_means(arms, self.half_life)), arms)

@@ -56,8 +56,8 @@ def outlined(function: F) -> F:
 
 
 def vectorised(function: F) -> F:
-    """Like `outlined`, for a loop whose sums may be reordered so that it runs on vector instructions."""
-    return cast(F, register_jitable(**_OPTIONS, fastmath={"reassoc", "contract"})(function))
+    """Like `outlined`, for a loop over numbers, never NaN, that may be reordered onto vector instructions."""
+    return cast(F, register_jitable(**_OPTIONS, fastmath={"reassoc", "contract", "nnan", "nsz"})(function))
 
 
 def if_method(name: str, otherwise: Callable[..., Any]) -> Callable[[F], F]:

@@ -44,7 +44,7 @@ class Prior(Settings):
     count: Annotated[Positive, Field(le=1e15)]
     sd: Annotated[Number, Field(ge=0, le=1e150)] | None = Field(
         None,
-        description="Per trial. Without it, a mean from 0 to 1 is a rate, and any other has sd equal to its size.",
+        description="Per trial. Without it, a mean from 0 to 1 is a rate; any other is its own sd.",
     )
 
     def as_trials(self) -> list[tuple[float, float]]:

@@ -12,9 +12,9 @@ import numpy as np
 from manyarms.core.jit import helper, outlined, unsigned
 
 _WORD = 2**64 - 1
-_LAYERS = 256
-_TAIL_START = 3.6541528853610088
-_LAYER_AREA = 4.928673233974655e-3
+_LAYERS = 1024
+_TAIL_START = 4.038849846109504
+_LAYER_AREA = 1.2263246463530881e-3
 
 
 def root_key(seed: int | None) -> int:
@@ -24,7 +24,7 @@ def root_key(seed: int | None) -> int:
 
 @helper
 def branch(key: int, number: int) -> int:
-    word = (unsigned(key) + unsigned(number + 1) * 0x9E3779B97F4A7C15) & _WORD
+    word = (unsigned(key) + (unsigned(number) + unsigned(1)) * 0x9E3779B97F4A7C15) & _WORD
     word = ((word ^ (word >> 30)) * 0xBF58476D1CE4E5B9) & _WORD
     word = ((word ^ (word >> 27)) * 0x94D049BB133111EB) & _WORD
     return word ^ (word >> 31)
@@ -55,13 +55,21 @@ _HEIGHTS = np.exp(-0.5 * _EDGES**2)
 
 @helper
 def normal(key: int) -> float:
-    """Standard normal, by the ziggurat (Marsaglia and Tsang 2000). It leaves bits 8 to 31 for `gamma`."""
+    """Standard normal, by the ziggurat (Marsaglia and Tsang 2000)."""
+    x = quick_normal(key)
+    return _normal_at_edge(key) if math.isnan(x) else x
+
+
+@helper
+def quick_normal(key: int) -> float:
+    """`normal`, or NaN for the one key in 230 that needs more work. Without that branch a loop vectorises."""
     layer, x = _ziggurat_point(key)
-    return x if abs(x) < _EDGES[layer + 1] else _normal_at_edge(key)
+    return x if abs(x) < _EDGES[layer + unsigned(1)] else math.nan
 
 
 @helper
 def _ziggurat_point(key: int) -> tuple[int, float]:
+    """From the lowest 10 bits and the highest 32, which leaves the rest for `gamma`."""
     layer = key & unsigned(_LAYERS - 1)
     return layer, ((key >> 32) * 2.0**-31 - (1.0 - 2.0**-32)) * _EDGES[layer]
 
@@ -104,27 +112,36 @@ def gamma_slope(shape: float) -> float:
 @helper
 def gamma(key: int, shape: float, slope: float) -> float:
     """Gamma with a shape of at least 1, as a cubed normal that is rarely rejected (Marsaglia and Tsang)."""
+    while True:
+        x = quick_gamma(key, shape, slope)
+        x = _gamma_or_rejected(key, shape - 1.0 / 3.0, slope) if math.isnan(x) else x
+        if not math.isnan(x):
+            return x
+        key = branch(key, 2)
+
+
+@helper
+def quick_gamma(key: int, shape: float, slope: float) -> float:
+    """`gamma`, or NaN where that needs more work."""
     centre = shape - 1.0 / 3.0
-    shift = slope * normal(key)
+    shift = slope * quick_normal(key)
     root = 1.0 + shift
     # A lower bound on the chance of acceptance that needs no logarithm and tightens as the shape grows.
-    if _spare_uniform(key) * min(root, 1.0) > 0.75 * centre * (shift * shift) * (shift * shift):
-        return centre * root * root * root
-    return _gamma_checked(key, centre, slope)
+    accepted = _spare_uniform(key) * min(root, 1.0) > 0.75 * centre * (shift * shift) * (shift * shift)
+    return centre * root * root * root if accepted else math.nan
 
 
 @helper
 def _spare_uniform(key: int) -> float:
-    return (((key >> 8) & unsigned(0xFFFFFF)) + 0.5) * 2.0**-24
+    return (((key >> 10) & unsigned(2**22 - 1)) + 0.5) * 2.0**-22
 
 
 @outlined
-def _gamma_checked(key: int, centre: float, slope: float) -> float:
-    while True:
-        z = normal(key)
-        cube = (1.0 + slope * z) ** 3
-        if cube > 0.0:
-            log_acceptance = 0.5 * z * z + centre * (1.0 - cube + math.log(cube))
-            if math.log(1.0 - _spare_uniform(key)) < log_acceptance:
-                return centre * cube
-        key = branch(key, 2)
+def _gamma_or_rejected(key: int, centre: float, slope: float) -> float:
+    z = normal(key)
+    cube = (1.0 + slope * z) ** 3
+    if cube > 0.0 and 1.0 - _spare_uniform(key) < math.exp(
+        0.5 * z * z + centre * (1.0 - cube + math.log(cube))
+    ):
+        return centre * cube
+    return math.nan

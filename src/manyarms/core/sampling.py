@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from manyarms.core.arrays import Arms, Floats
-from manyarms.core.jit import helper, if_method, outlined, signed
+from manyarms.core.jit import helper, if_method, outlined, signed, vectorised
 from manyarms.core.policy import Policy
 from manyarms.core.random import below, branch, uniform
 
@@ -100,11 +100,11 @@ def tie_level(best: float) -> float:
     return best * (1.0 - math.copysign(_TIE, best))
 
 
-@helper
+@vectorised
 def highest(scores: Floats) -> float:
     best = -math.inf
-    for score in scores:
-        best = max(best, score)
+    for place in range(len(scores)):
+        best = scores[place] if scores[place] > best else best
     return best
 
 
@@ -131,9 +131,17 @@ def top_two(scores: Floats) -> tuple[int, float, float]:
 
 @helper
 def pick_best(scores: Floats, key: int) -> int:
-    """A position drawn as `share_among_best` would have it. The scores may be overwritten."""
-    leader, best, second = top_two(scores)
-    if second < tie_level(best):
-        return leader
-    share_among_best(scores)
-    return pick(scores, key)
+    """A position drawn as `share_among_best` would have it."""
+    level, ties, places = tie_level(highest(scores)), 0, 0
+    for place in range(len(scores)):
+        tied = scores[place] >= level
+        ties += tied
+        places += tied * place
+    if ties == 1:
+        return places
+    skipped = below(key, ties)
+    for place in range(len(scores)):
+        skipped -= scores[place] >= level
+        if skipped < 0:
+            return place
+    return 0

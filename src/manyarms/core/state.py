@@ -29,7 +29,7 @@ def marked(policy: object, mark: str) -> list[NDArray[Any]]:
     return [
         getattr(owner, field)
         for _, owner, field in _slots(policy)
-        if field in _marked_fields(owner.__class__, mark)
+        if field in _marked_fields(cast(Any, type(owner)), mark)
     ]
 
 

@@ -13,7 +13,7 @@ from manyarms.core.sampling import normalise
 _NEGLIGIBLE = 1e-9
 
 
-class Beliefs(Protocol):
+class Densities(Protocol):
     """A smooth, single-peaked density per arm, on an axis that all arms share."""
 
     def extent(self, arm: int) -> tuple[float, float, float]:
@@ -40,11 +40,11 @@ class Quadrature(NamedTuple):
     cumulative: Derived
     hazard: Derived  # f/F halfway through the step.
 
-    def weigh(self, beliefs: Beliefs, eligible: Arms, out: Floats) -> None:
+    def weigh(self, arms: Densities, eligible: Arms, out: Floats) -> None:
         count = len(eligible)
         x = -math.inf
         for place in range(count):
-            self.tops[place], self.widths[place], self.terms[place] = beliefs.extent(eligible[place])
+            self.tops[place], self.widths[place], self.terms[place] = arms.extent(eligible[place])
             self.density[place], self.cumulative[place], out[place] = 0.0, 1.0, 0.0
             x = max(x, self.tops[place])
         # The highest of many draws is more sharply peaked than any one of them.
@@ -54,24 +54,24 @@ class Quadrature(NamedTuple):
             step = math.inf
             for place in range(count):
                 step = min(step, max(self.widths[place] * fineness, x - self.tops[place]))
-            all_below = self.descend(beliefs, eligible, x, step, all_below, out)
+            all_below = self.descend(arms, eligible, x, step, all_below, out)
             x -= step
         out[0] += count == 1
         normalise(out)
 
     def descend(
-        self, beliefs: Beliefs, eligible: Arms, x: float, step: float, all_below: float, out: Floats
+        self, arms: Densities, eligible: Arms, x: float, step: float, all_below: float, out: Floats
     ) -> float:
         """Integrate from `x` down one step, and give the chance that every draw is below that."""
-        middle, end = beliefs.locate(x - 0.5 * step), beliefs.locate(x - step)
+        middle, end = arms.locate(x - 0.5 * step), arms.locate(x - step)
         below_middle, below_end, mass = 1.0, 1.0, 0.0
         for place in range(len(eligible)):
             self.hazard[place] = 0.0
             if x - step >= self.tops[place]:
                 continue
             f0, cumulative = self.density[place], self.cumulative[place]
-            f1 = beliefs.density(eligible[place], self.terms[place], middle)
-            f2 = beliefs.density(eligible[place], self.terms[place], end)
+            f1 = arms.density(eligible[place], self.terms[place], middle)
+            f2 = arms.density(eligible[place], self.terms[place], end)
             halfway = max(cumulative - step * (5.0 * f0 + 8.0 * f1 - f2) / 24.0, _NEGLIGIBLE)
             out[place] += step / 6.0 * all_below * f0 / cumulative
             self.hazard[place] = f1 / halfway

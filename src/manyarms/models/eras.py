@@ -20,7 +20,7 @@ from manyarms.models.evidence import Evidence
 # Totals are remembered from 1, 2, 4, ... periods ago. Mark 0 is the start of the era.
 _MARKS = 12
 
-# The z-score that shows a shift. It is lower just after one, since a level that moved is likely to move again.
+# The z-score that shows a shift. It is lower just after one: a level that moved is likely to move again.
 _SHIFT_Z = 4.0
 _SHIFT_Z_AT_ONCE, _SHIFT_Z_GROWTH = 1.0, 0.7
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from manyarms.core.arrays import Derived
 from manyarms.core.jit import component
-from manyarms.core.random import branch, normal
+from manyarms.core.random import branch, normal, quick_normal
 
 _PEAK = 1.0 / math.sqrt(2.0 * math.pi)
 
@@ -19,6 +19,9 @@ class Normals(NamedTuple):
 
     def sample(self, arm: int, key: int) -> float:
         return float(self.centres[arm] + self.spreads[arm] * normal(branch(key, arm)))
+
+    def quick_sample(self, arm: int, key: int) -> float:
+        return float(self.centres[arm] + self.spreads[arm] * quick_normal(branch(key, arm)))
 
     def extent(self, arm: int) -> tuple[float, float, float]:
         return self.centres[arm] + 5.5 * self.spreads[arm], self.spreads[arm], 1.0 / self.spreads[arm]

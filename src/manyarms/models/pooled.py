@@ -42,7 +42,7 @@ class PooledBeliefs(NamedTuple):
 
     eras: Eras
     pool: Prior
-    normals: Normals
+    arms: Normals
     joined: Floats  # Whether each arm was there from the start, came later, or has yet to come.
     rate: Cell
     variation: Cell
@@ -83,10 +83,8 @@ class PooledBeliefs(NamedTuple):
             rate += grace * (self.best_rate[0] - rate)
             narrowing += grace * (1.0 - narrowing)
         root = math.sqrt(rate)
-        self.normals.centres[arm] = (-root if self.eras.evidence.from_top[0] else root) * (
-            1.0 - variation / 8.0
-        )
-        self.normals.spreads[arm] = max(0.5 * narrowing * root * math.sqrt(variation), _LEAST_SPREAD)
+        self.arms.centres[arm] = (-root if self.eras.evidence.from_top[0] else root) * (1.0 - variation / 8.0)
+        self.arms.spreads[arm] = max(0.5 * narrowing * root * math.sqrt(variation), _LEAST_SPREAD)
 
     def posterior(self, arm: int, events: float, exposure: float) -> tuple[float, float]:
         """The mean of the arm's rate, and its variance over the mean squared: a Beta update."""
@@ -105,18 +103,6 @@ class PooledBeliefs(NamedTuple):
 
     def restate(self, factor: float) -> None:
         self.eras.restate(factor)
-
-    def sample(self, arm: int, key: int) -> float:
-        return self.normals.sample(arm, key)
-
-    def extent(self, arm: int) -> tuple[float, float, float]:
-        return self.normals.extent(arm)
-
-    def locate(self, x: float) -> tuple[float, float]:
-        return self.normals.locate(x)
-
-    def density(self, arm: int, term: float, point: tuple[float, float]) -> float:
-        return self.normals.density(arm, term, point)
 
 
 @outlined
@@ -151,7 +137,7 @@ def new_pooled_beliefs(means: Means, pool: Prior, doubts: bool) -> PooledBeliefs
     return PooledBeliefs(
         eras=new_eras(new_evidence(means), doubts),
         pool=pool,
-        normals=new_normals(arms),
+        arms=new_normals(arms),
         joined=np.zeros(arms),
         rate=cell(),
         variation=cell(),

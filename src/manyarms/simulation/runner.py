@@ -21,7 +21,7 @@ MOST_JOBS = 1024
 
 # How runs are grouped decides how sums round, so it depends on the file alone and never on the threads.
 _MOST_SHARES = 256
-_LEAST_STEPS_IN_SHARE = 2_000_000
+_LEAST_WORK_IN_SHARE = 30_000_000  # Steps × (arms + 10): tens of milliseconds.
 _SECONDS_BETWEEN_REPORTS = 0.1
 # A row per cache line, so that threads reporting progress do not slow each other.
 _CONTROL_WORDS = 16
@@ -41,7 +41,8 @@ class Job(NamedTuple):
 
     def shares(self) -> Iterator[Share]:
         runs = self.scenario.runs
-        size = max(math.ceil(runs / _MOST_SHARES), _LEAST_STEPS_IN_SHARE // self.scenario.trials)
+        work = self.scenario.trials * (len(self.scenario.experiment.arms) + 10)
+        size = max(math.ceil(runs / _MOST_SHARES), _LEAST_WORK_IN_SHARE // work)
         for first in range(0, runs, size):
             yield Share(self.scenario, self.algorithm, self.first_run + first, min(size, runs - first))
 
