@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
 import functools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from manyarms.core.errors import InputError, brief, suggest
 from manyarms.tables import grid
 from manyarms.tables.database import Database
 
+# As text and not as a number, this is what a workbook makes of another country's thousands.
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+
 
 def load_workbook(database: Database, path: Path, sheet: str | None, bare: str | None) -> None:
     database.typed = False
@@ -18,7 +22,7 @@ def load_workbook(database: Database, path: Path, sheet: str | None, bare: str |
             path.open("rb") as file,
             calamine.load_workbook(file) as book,
         ):
-            grid.load_rows(database, _rows(_choose(database, book, sheet)), bare)
+            grid.load_rows(database, _rows(database, _choose(database, book, sheet)), bare)
     except calamine.CalamineError as error:
         raise InputError(f"cannot read {database.label} as a workbook: {error}") from error
     grid.leave_out_total(database)
@@ -46,6 +50,8 @@ def _choose(database: Database, book: calamine.CalamineWorkbook, name: str | Non
     return largest
 
 
-def _rows(sheet: calamine.CalamineSheet) -> Iterator[grid.Row]:
+def _rows(database: Database, sheet: calamine.CalamineSheet) -> Iterator[grid.Row]:
     for row in sheet.iter_rows() if sheet.height else ():
+        if any(isinstance(cell, str) and _THOUSANDS.fullmatch(cell) for cell in row):
+            database.continental = True
         yield [str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in row]

@@ -1,0 +1,66 @@
+"""From a ledger to `analyze`'s dictionary, for files and for the service alike."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from manyarms.core.names import Arm
+from manyarms.inference import health
+from manyarms.inference.history import TRIALS
+from manyarms.inference.ledger import Ledger
+from manyarms.inference.pairs import MOST_COMPARED
+from manyarms.inference.verdict import Rules, judge
+from manyarms.inference.wording import verdict_sentence
+
+
+def summarise(
+    ledger: Ledger,
+    names: Sequence[Arm],
+    metrics: Sequence[str] = (),
+    rules: Rules | None = None,
+    *,
+    days: float | None = None,
+    health_level: float = health.HEALTH_LEVEL,
+) -> dict[str, Any]:
+    """The verdict on the reward, the same for every other metric, and the health checks, ready for JSON.
+
+    `names` has every arm of the ledger, and `metrics` the names of its metrics from number 1 on. `days` is
+    the time that the closed trials' decisions span, which turns `more_trials` into `more_days`.
+
+    - `verdict` is "winner", "no-difference" or "not-yet", and `summary` says it in a sentence.
+    - `arms` and `comparisons` count closed trials only. A value that is not known yet is None.
+    - `metrics[name]` has the same keys for each other metric. An arm is proven to harm one where its
+      comparison `against` the first arm has `high` < 0, or the first arm's against it has `low` > 0.
+    - `warnings` have `code`, `message` and `alarm`; add more with `health.notice`. Conclude under no alarm.
+    """
+    rules = rules or Rules()
+    verdicts = [judge(*totals, names, rules) for totals in zip(ledger.pairs, ledger.histories, strict=True)]
+    closed = ledger.histories[0].by_arm[TRIALS]
+    for verdict in verdicts:
+        more = verdict["more_trials"]
+        verdict["more_days"] = more * days / float(closed.sum()) if more and days else None
+        verdict["summary"] = verdict_sentence(verdict, rules.withhold)
+    result, checks, warnings = verdicts[0], dict[str, Any](), []
+    for arm, pending in zip(result["arms"], ledger.assigned - closed, strict=True):
+        arm["pending"] = max(round(pending), 0)
+    if ledger.expected.any():
+        checks["sample_ratio"], found = health.check_sample_ratio(
+            names, ledger.assigned, ledger.expected, health_level
+        )
+        warnings += found
+    pairs, history = ledger.pairs[0], ledger.histories[0]
+    checks["shifts"], found = health.check_shifts(history, pairs.scale.rho(), names, health_level)
+    warnings += found
+    if len(set(rules.same)) > 1:
+        checks["a_a"], found = health.check_copies(pairs, history, names, rules.same, health_level)
+        warnings += found
+    if ledger.arms > MOST_COMPARED:
+        message = f"Arms are compared only where there are at most {MOST_COMPARED:,}, so no winner is called."
+        warnings.append(health.notice("too-many-arms", message))
+    return result | {
+        "trials": round(closed.sum()),
+        "level": rules.level,
+        "margin": rules.margin,
+        "metrics": dict(zip(metrics, verdicts[1:], strict=True)),
+        "health": checks,
+        "warnings": warnings,
+    }

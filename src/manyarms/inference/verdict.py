@@ -1,0 +1,144 @@
+"""The verdict on one metric: a winner, no difference worth having, or not yet."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from manyarms.core.arrays import Floats, Integers
+from manyarms.core.errors import InputError, brief
+from manyarms.core.names import Arm
+from manyarms.inference.boundary import LEVEL, boundaries, pair_threshold, winner_threshold
+from manyarms.inference.contrasts import Contrasts, adjusted_means, chances_of_best, contrast, lift
+from manyarms.inference.history import TRIALS, History, moments
+from manyarms.inference.pairs import Pairs
+
+MARGIN = 0.05
+
+# With more arms than this, only comparisons with the leader and with the first arm are listed.
+_ALL_PAIRS_UP_TO = 20
+_GROWTHS = np.geomspace(1.02, 1000, 160)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How to judge. Arms are given by their numbers."""
+
+    level: float = LEVEL  # The chance of ever calling a false winner.
+    margin: float = MARGIN  # Differences under this share of the overall mean are not worth waiting for.
+    active: Sequence[int] | None = None  # The arms that can win and have to be beaten; by default, all.
+    same: Sequence[int] = ()  # Arms that are copies of each other: an A/A test. None need beat another.
+    withhold: bool = False  # Give estimates and no verdict, since the data cannot carry one.
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.level, int | float) and 1e-12 <= self.level <= 0.25):
+            raise InputError(f"level is the chance of a false winner, such as 0.05, not {brief(self.level)}")
+        if not (isinstance(self.margin, int | float) and 0 <= self.margin <= 1):
+            raise InputError(f"margin is a share from 0 to 1, such as 0.05, not {brief(self.margin)}")
+
+
+def number(value: Any) -> float | None:
+    """JSON has no NaN."""
+    return float(value) + 0.0 if math.isfinite(value) else None
+
+
+def judge(pairs: Pairs, history: History, names: Sequence[Arm], rules: Rules) -> dict[str, Any]:
+    by_arm, count = history.by_arm, len(names)
+    means, adjusted = moments(by_arm)[0], adjusted_means(pairs, by_arm)
+    overall, pooled = map(float, moments(by_arm.sum(axis=1)))
+    # The squared error of each arm's mean. An arm with few events may seem steadier than it is.
+    noise = np.maximum(moments(by_arm)[1], pooled) / np.maximum(by_arm[TRIALS], 1)
+    active = np.array(range(count) if rules.active is None else sorted(rules.active), dtype=np.int64)
+    tried = active[by_arm[TRIALS, active] > 0]
+    leader = pairs.leader(tried.astype(np.uint32)) if len(tried) else 0
+    copies = [leader, *rules.same] if leader in rules.same else [leader]
+    rivals = active[~np.isin(active, copies)]
+    ahead = contrast(pairs, leader, rivals)
+    unbeaten = rivals[~(ahead.difference >= ahead.radius(winner_threshold(count, rules.level)))]
+    won = len(rivals) > 0 and not len(unbeaten) and not rules.withhold
+    contenders = np.union1d(unbeaten, [leader] if len(rivals) else active).astype(np.int64)
+    firsts, seconds = np.triu_indices(len(contenders) if len(pairs.totals) else 0, 1)
+    open_pairs = contrast(pairs, contenders[firsts], contenders[seconds])
+    reach = np.abs(open_pairs.difference) + open_pairs.radius(pair_threshold(count, rules.level))
+    bound, margin = reach.max() if len(reach) else math.nan, rules.margin * abs(overall)
+    alike = bound <= margin and not rules.withhold
+    growth = math.nan
+    if not (won or alike or rules.withhold):
+        growth = _growth(contrast(pairs, leader, unbeaten), open_pairs, margin, count, rules.level)
+    chances, remaining = _described(pairs, tried, leader, adjusted, noise)
+    return {
+        "verdict": "winner" if won else "no-difference" if alike else "not-yet",
+        "winner": names[leader] if won else None,
+        "leader": names[leader] if len(tried) else None,
+        "contenders": [names[arm] for arm in contenders],
+        "mean": overall if by_arm[TRIALS].any() else None,
+        "no_difference_larger_than": number(bound),
+        "more_trials": None if math.isnan(growth) else math.ceil((growth - 1) * by_arm[TRIALS].sum()),
+        "value_remaining": number(remaining / abs(adjusted[leader])) if adjusted[leader] else None,
+        "arms": [
+            {
+                "arm": name,
+                "trials": round(by_arm[TRIALS, arm]),
+                "mean": number(means[arm]) if by_arm[TRIALS, arm] else None,
+                "adjusted_mean": number(adjusted[arm]),
+                "chance_of_best": number(chances[arm]),
+            }
+            for arm, name in enumerate(names)
+        ],
+        "comparisons": _comparisons(pairs, names, leader, won, noise, rules.level),
+    }
+
+
+def _comparisons(
+    pairs: Pairs, names: Sequence[Arm], leader: int, won: bool, noise: Floats, level: float
+) -> list[dict[str, Any]]:
+    """Each arm less an earlier one; but a winner comes first, with the bounds that match its rule."""
+    count = len(names) if len(pairs.totals) else 0
+    anchors = range(count) if count <= _ALL_PAIRS_UP_TO else (0, leader)
+    listed = {(min(a, b), max(a, b)) for a in anchors for b in range(count) if a != b}
+    oriented = [(a, b) if won and a == leader else (b, a) for a, b in sorted(listed)]
+    arms, against = np.array(oriented, dtype=np.int64).reshape(-1, 2).T
+    found = contrast(pairs, arms, against)
+    radii = found.radius(pair_threshold(count, level))
+    if won:
+        radii = np.where(arms == leader, found.radius(winner_threshold(count, level)), radii)
+    rows = []
+    for (a, b), *estimates in zip(
+        oriented, *(x.tolist() for x in (found.difference, found.base, radii)), strict=True
+    ):
+        difference, base, radius = estimates
+        lifts = lift(difference, base, radius, noise[b] / (noise[a] + noise[b]) if noise[b] else 0.5)
+        values = map(number, (difference, difference - radius, difference + radius, *lifts))
+        keys = ("difference", "low", "high", "lift", "lift_low", "lift_high")
+        rows.append({"arm": names[a], "against": names[b], **dict(zip(keys, values, strict=True))})
+    return rows
+
+
+def _growth(rivals: Contrasts, open_pairs: Contrasts, margin: float, arms: int, level: float) -> float:
+    """By what factor the trials must grow for either verdict, if the differences stay as they are."""
+
+    def needed(found: Contrasts, room: Floats, threshold: float) -> float:
+        if not len(room) or not (room > 0).all():
+            return math.inf
+        hardest = np.argmax(found.radius(threshold) / room)
+        radii = boundaries(_GROWTHS * found.variance[hardest], found.rho, threshold)
+        return float(_GROWTHS[radii <= room[hardest] * _GROWTHS * found.weight[hardest]].min(initial=np.inf))
+
+    growth = min(
+        needed(rivals, rivals.difference, winner_threshold(arms, level)),
+        needed(open_pairs, margin - np.abs(open_pairs.difference), pair_threshold(arms, level)),
+    )
+    return growth if growth < math.inf else math.nan
+
+
+def _described(
+    pairs: Pairs, arms: Integers, leader: int, means: Floats, noise: Floats
+) -> tuple[Floats, float]:
+    chances = np.full(len(means), np.nan)
+    if not len(arms) or not len(pairs.totals) or not np.isfinite(noise).all():
+        return chances, math.nan
+    errors = np.sqrt(np.fmax(contrast(pairs, arms, leader).error ** 2 - noise[leader], noise[arms]))
+    chances[arms], remaining = chances_of_best(means[arms], errors, int(np.searchsorted(arms, leader)))
+    return chances, remaining

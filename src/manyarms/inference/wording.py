@@ -1,0 +1,59 @@
+"""A verdict in plain words."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from manyarms.core.names import Arm
+
+_MOST_NAMED = 4
+
+
+def verdict_sentence(verdict: Mapping[str, Any], withheld: bool) -> str:
+    if verdict["leader"] is None:
+        return "Not yet: no trial has closed."
+    if withheld:
+        return "No verdict: the data cannot carry one. See the warnings."
+    if verdict["verdict"] == "winner":
+        return _won(verdict)
+    if verdict["verdict"] == "no-difference":
+        bound, contenders = verdict["no_difference_larger_than"], verdict["contenders"]
+        among = (
+            f"among {_listed(contenders)}" if len(contenders) < len(verdict["arms"]) else "between the arms"
+        )
+        return (
+            f"No difference larger than {bound:.2g} ({bound / abs(verdict['mean']):.1%} of the mean) {among}."
+        )
+    if len(verdict["contenders"]) < 2:
+        return "Not yet: there is no other arm to compare with."
+    if not verdict["more_trials"]:
+        return "Not yet: no arm is proven best, and it is too early to say how much longer that will take."
+    wait = f"{roughly(verdict['more_trials'])} more trials"
+    if days := verdict["more_days"]:
+        wait += f" ({roughly(days)} days)" if days >= 1.5 else " (a day or less)"
+    leader = verdict["leader"]
+    return f"Not yet: {leader} leads, which may be chance. If the means hold, a verdict takes about {wait}."
+
+
+def roughly(value: float) -> str:
+    """A count to two significant figures."""
+    return f"{float(f'{value:.2g}'):,.0f}"
+
+
+def _won(verdict: Mapping[str, Any]) -> str:
+    winner = verdict["winner"]
+    beaten = [row for row in verdict["comparisons"] if row["arm"] == winner and (row["low"] or -1) >= 0]
+    if not beaten:
+        return f"{winner} wins."
+    nearest = min(beaten, key=lambda row: row["difference"])
+    if nearest["lift_low"] is not None:
+        lead = f"{nearest['lift']:.1%} (at least {nearest['lift_low']:.1%})"
+    else:
+        lead = f"{nearest['difference']:.3g} (at least {nearest['low']:.3g})"
+    rival = f"the next best, {nearest['against']}," if len(beaten) > 1 else nearest["against"]
+    return f"{winner} wins: it beats {rival} by {lead}."
+
+
+def _listed(arms: Sequence[Arm]) -> str:
+    if len(arms) > _MOST_NAMED:
+        return f"the best {len(arms):,} arms"
+    return f"{', '.join(map(str, arms[:-1]))} and {arms[-1]}"
