@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from manyarms.algorithms import *  # noqa: F403
+    from manyarms.api.analyze import Analysis as Analysis
+    from manyarms.api.analyze import analyze as analyze
     from manyarms.api.simulate import Simulation as Simulation
     from manyarms.api.simulate import simulate as simulate
     from manyarms.bandit.bandit import Bandit as Bandit
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Algorithm": "core.policy",
     "AsyncClient": "client.awaited",
+    "Analysis": "api.analyze",
     "Bandit": "bandit.bandit",
     "Client": "client.blocking",
     "Decision": "bandit.bandit",
@@ -34,6 +37,7 @@ _HOMES = {
     "Simulation": "api.simulate",
     "UnavailableError": "client.calls",
     "World": "worlds.custom",
+    "analyze": "api.analyze",
     "component": "core.jit",
     "simulate": "api.simulate",
 }

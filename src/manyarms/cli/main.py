@@ -8,6 +8,7 @@ from cyclopts import App, CycloptsError, Parameter
 from manyarms.cli.assign import assign
 from manyarms.cli.export import export
 from manyarms.cli.ingest import ingest
+from manyarms.cli.analyze import analyze
 from manyarms.cli.init import init
 from manyarms.cli.schema import schema
 from manyarms.cli.serve import serve
@@ -37,6 +38,7 @@ COMMANDS: list[Callable[..., None]] = [
     rotate_key,
     erase,
     rebuild,
+    analyze,
     schema,
 ]
 for position, command in enumerate(COMMANDS):

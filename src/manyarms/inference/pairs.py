@@ -50,7 +50,7 @@ class Pairs(NamedTuple):
         _credit(self, arms, probabilities, chosen, 1.0, residual, residual * residual)
         self.follow(1.0, reward)
         if not self.scale.settled[0]:
-            self.scale.see(1.0, reward, reward * reward)
+            self.scale.see(1.0, reward, abs(reward), reward * reward)
             self.scale.settle_if_known()
 
     def add_group(
@@ -98,7 +98,7 @@ class Pairs(NamedTuple):
     def calibrate(self, trials: Floats, sums: Floats, squares: Floats) -> None:
         if not self.scale.settled[0]:
             for arm in range(len(trials)):
-                self.scale.see(trials[arm], sums[arm], squares[arm])
+                self.scale.see(trials[arm], sums[arm], abs(sums[arm]), squares[arm])
             self.scale.settle_if_known()
 
     def lead(self, arm: int, rival: int) -> float:

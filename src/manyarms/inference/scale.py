@@ -22,16 +22,17 @@ class Scale(NamedTuple):
     largest: Cell
     settled: Cell
 
-    def see(self, trials: float, total: float, squares: float) -> None:
+    def see(self, trials: float, total: float, magnitude: float, squares: float) -> None:
+        """Some trials' Σy, Σ|y| and Σy²."""
         self.trials[0] += trials
         self.sums[0] += total
-        self.magnitudes[0] += abs(total)
+        self.magnitudes[0] += magnitude
         self.squares[0] += squares
-        if total != 0.0 and squares > 0.0:
-            size = squares / abs(total)
+        if magnitude > 0.0 and squares > 0.0:
+            size = squares / magnitude
             self.smallest[0] = min(self.smallest[0], size) if self.events[0] else size
             self.largest[0] = max(self.largest[0], size)
-            self.events[0] += abs(total) / size
+            self.events[0] += magnitude / size
 
     def settle_if_known(self) -> None:
         """The guarantee needs a fixed ρ, so it stops moving as soon as it is roughly right."""

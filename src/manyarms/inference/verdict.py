@@ -33,10 +33,14 @@ class Rules:
     withhold: bool = False  # Give estimates and no verdict, since the data cannot carry one.
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.level, int | float) and 1e-12 <= self.level <= 0.25):
-            raise InputError(f"level is the chance of a false winner, such as 0.05, not {brief(self.level)}")
+        check_level(self.level, "level")
         if not (isinstance(self.margin, int | float) and 0 <= self.margin <= 1):
             raise InputError(f"margin is a share from 0 to 1, such as 0.05, not {brief(self.margin)}")
+
+
+def check_level(level: object, name: str) -> None:
+    if not (isinstance(level, int | float) and 1e-12 <= level <= 0.25):
+        raise InputError(f"{name} is a chance of error of at most 0.25, such as 0.05, not {brief(level)}")
 
 
 def number(value: Any) -> float | None:

@@ -99,6 +99,10 @@ class Table:
             return self.number(name, optional=True)
         return self.text(name, optional=True)
 
+    def time_columns(self) -> list[str]:
+        """The columns that the source itself types as dates or times."""
+        return [cells.name for cells in self._cells if cells.is_time]
+
     def holds_whole_numbers(self, name: str) -> bool:
         """Whether the source itself types this column as integers, which CSV never does."""
         return self._find(name).is_whole

@@ -1,0 +1,1 @@
+"""From a log of trials, or of totals, to a verdict."""

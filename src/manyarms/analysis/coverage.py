@@ -1,0 +1,62 @@
+"""Checking a log that gives only the chosen arm's probability against its own counts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from manyarms.analysis.cells import Cells
+from manyarms.core.arrays import Floats
+from manyarms.core.errors import brief
+from manyarms.core.names import Arm
+from manyarms.inference.boundary import boundary
+from manyarms.inference.health import Notice, notice
+
+# Probabilities are often written with two decimals.
+_ROUNDING = 0.02
+_RHO = 4.0
+
+
+def shared_probabilities(cells: Cells) -> Floats | None:
+    """Each cell's probability, if all of a period's trials drew from the same ones."""
+    trials, first, second, _ = cells.weights
+    chances = np.divide(trials, first, out=np.zeros_like(first), where=first > 0)
+    steady = np.allclose(trials * second, first**2, rtol=1e-9)
+    return chances if steady and (cells.by_period(chances) <= 1 + _ROUNDING).all() else None
+
+
+def expected_counts(cells: Cells, arms: int) -> Floats | None:
+    """Each arm's expected trials, if every period shows all of its probabilities."""
+    if (chances := shared_probabilities(cells)) is None:
+        return None
+    whole, trials = cells.by_period(chances), cells.by_period(cells.weights[0])
+    if (whole[trials > 0] < 1 - _ROUNDING).any():
+        return None
+    drawn = chances * (trials / np.maximum(whole, 1e-300))[cells.periods]
+    return cells.by_arm(drawn + cells.trials - cells.weights[0], arms)
+
+
+def check_coverage(cells: Cells, names: Sequence[Arm], level: float) -> list[Notice]:
+    """An arm's weights add up to about all the trials, unless some had no chance of it or rows are lost."""
+    arms, last = len(names), len(cells.keys) - 1
+    starts, ends = np.full(arms, last + 1), np.full(arms, -1)
+    np.minimum.at(starts, cells.arms, cells.periods)
+    np.maximum.at(ends, cells.arms, cells.periods)
+    # An arm may have come or gone in the middle of a period.
+    starts, ends = starts + (starts > 0), ends - (ends < last)
+    inside = (cells.periods >= starts[cells.arms]) & (cells.periods <= ends[cells.arms])
+    running = np.append(0, cells.by_period(cells.weights[0]).cumsum())
+    due = np.maximum(running[np.clip(ends + 1, 0, last + 1)] - running[np.minimum(starts, last + 1)], 0)
+    covered, noise = (cells.by_arm(cells.weights[power] * inside, arms) for power in (1, 2))
+    # The weights that were not drawn are the largest, so allow for the largest that any arm has shown.
+    large = float(np.max(cells.weights[3] / np.maximum(cells.weights[2], 1e-300), initial=1))
+    limits = [boundary(variance, _RHO * large**2, 2 * arms / level) for variance in noise]
+    excess = np.abs(covered - due) / np.maximum(limits, _ROUNDING * due) * (due > 0)
+    if excess[worst := int(np.argmax(excess))] < 1:
+        return []
+    message = (
+        f"The trials do not match their probabilities: weighted by them, those of {brief(names[worst])} "
+        f"stand for {covered[worst] / due[worst]:.0%} of all trials, not 100%. Either rows are missing, or "
+        "not every visitor could get every arm. If arms came and went, name a period column; if "
+        "eligibility varied, log every arm's probability, in columns named probability_ARM."
+    )
+    return [notice("sample-ratio", message, alarm=True)]

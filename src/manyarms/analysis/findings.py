@@ -1,0 +1,141 @@
+"""Choosing the strongest method that a log allows, and running it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from manyarms.analysis import coverage
+from manyarms.analysis.arms import similar_names
+from manyarms.analysis.cells import Cells, add_up
+from manyarms.analysis.clock import DAY
+from manyarms.analysis.log import Log, read_log
+from manyarms.analysis.request import Request
+from manyarms.analysis.trials import feed_export, feed_unordered
+from manyarms.core.arrays import Floats
+from manyarms.core.errors import brief
+from manyarms.inference.health import Notice, notice
+from manyarms.inference.history import History
+from manyarms.inference.ledger import Ledger
+from manyarms.inference.periods import add_periods
+from manyarms.inference.sample_ratio import sample_ratio_p
+from manyarms.inference.summary import summarise
+from manyarms.inference.verdict import Rules, check_level, judge
+from manyarms.tables import Table
+
+_COUNT_NAMES = ("count", "trials", "impressions", "visitors", "users", "n")
+_PER_TRIAL = "Each trial is compared by the probabilities that it was drawn with."
+
+
+@dataclass(frozen=True)
+class Findings:
+    result: dict[str, Any]
+    source: str
+    history: History  # The reward's.
+    axis: tuple[str, Floats]  # A title, and where each slot of the history starts.
+
+
+def examine(table: Table, request: Request) -> Findings:
+    Rules(request.level, request.margin)  # Refuse a faulty setting before reading a long log.
+    check_level(request.health_level, "health_level")
+    log = read_log(table, request)
+    names, ledger = log.arms.names, Ledger(len(log.arms.names), len(log.measures))
+    active = None if request.among is None else {log.arms.number(arm, "among") for arm in request.among}
+    same = [log.arms.number(arm, "same") for arm in request.same]
+    warnings = [notice("left-out", note) for note in table.notes] + similar_names(names)
+    cells, method, withhold = None, _PER_TRIAL, False
+    if log.is_export:
+        days: float | None = feed_export(log, ledger)
+    else:
+        weigh = log.probability is not None and not log.arms.chance_columns
+        cells = add_up(log, str(log.arms.spelling), log.arms.numbers, "true", weigh)
+        method, withhold = _feed(log, cells, ledger, request.health_level, warnings)
+        days = _days(cells.keys) if log.clock.is_time else None
+    if log.arms.shares is not None:
+        ledger.expected = log.arms.shares * ledger.assigned.sum()
+    rules = Rules(request.level, request.margin, None if active is None else list(active), same, withhold)
+    metrics = [measure.name for measure in log.measures[1:]]
+    result = summarise(ledger, names, metrics, rules, days=days, health_level=request.health_level)
+    result["warnings"] = sorted(result["warnings"] + warnings, key=lambda warning: not warning["alarm"])
+    result |= {"reward": log.measures[0].name, "method": method}
+    history = ledger.histories[0]
+    if cells is None:
+        result["holdout_lift"] = _holdout_lift(log, request.level)
+        return Findings(result, table.label, history, ("Period", history.starts - history.starts[:1] + 1.0))
+    for shift in result["health"]["shifts"]:
+        shift["period"] = log.clock.label(float(cells.keys[max(shift["period"], 0)]))
+    starts = cells.keys[history.starts]
+    if log.clock.is_time:
+        return Findings(result, table.label, history, ("Day", (starts - starts[0]) / DAY))
+    return Findings(result, table.label, history, ("Period", np.asarray(history.starts + 1.0)))
+
+
+def _feed(log: Log, cells: Cells, ledger: Ledger, level: float, warnings: list[Notice]) -> tuple[str, bool]:
+    """Fill the ledger. Return how, in a sentence, and whether the log is too unsound for a verdict."""
+    weighted = len(cells.weights) > 0
+    expected = coverage.expected_counts(cells, ledger.arms) if weighted else None
+    doubts = coverage.check_coverage(cells, log.arms.names, level) if weighted and expected is None else []
+    shared = weighted and coverage.shared_probabilities(cells) is not None
+    two_arms = weighted and ledger.arms == 2 and log.count is None and not doubts
+    if log.arms.chance_columns or (two_arms and expected is None):
+        feed_unordered(log, cells, ledger)
+        return _PER_TRIAL, False
+    _feed_cells(cells, ledger)
+    warnings += doubts
+    if expected is not None:
+        ledger.expected = expected
+    if not weighted:
+        warnings += _assumptions(log, ledger, level)
+    within = f"within {log.clock.unit}" if log.clock.unit else "over the whole log"
+    how = ", with each trial weighted by its probability" if weighted and not shared else ""
+    return f"Arms are compared {within}{how}.", bool(doubts) and not shared
+
+
+def _feed_cells(cells: Cells, ledger: Ledger) -> None:
+    ledger.assigned = cells.by_arm(cells.trials, ledger.arms)
+    for measure, (pairs, history) in enumerate(zip(ledger.pairs, ledger.histories, strict=True)):
+        cells.calibrate(pairs.scale, measure)
+        add_periods(pairs, cells.periods, cells.arms, cells.effective(measure))
+        history.add(cells.periods, cells.arms, *cells.plain[measure, :3])
+
+
+def _assumptions(log: Log, ledger: Ledger, level: float) -> list[Notice]:
+    """What has to be taken on trust, with no probabilities."""
+    found, counts = [], ledger.assigned
+    if log.arms.shares is None and not log.clock.unit:
+        message = (
+            "With no time, period or probability, this assumes a fixed split. If the split moved, as a "
+            "bandit's does, a trend can make a false winner: name a period or probability column."
+        )
+        found.append(notice("fixed-split", message))
+    if log.arms.shares is None and sample_ratio_p(counts, np.full_like(counts, counts.mean())) < level:
+        shares = counts / counts.sum()
+        message = (
+            f"The split is uneven, from {shares.min():.1%} to {shares.max():.1%} of the trials. If it was "
+            "meant to be fixed, give the split to have it checked."
+        )
+        found.append(notice("uneven-split", message))
+    if (
+        log.count is None
+        and (name := log.table.first_of(*_COUNT_NAMES))
+        and name not in [m.name for m in log.measures]
+    ):
+        message = (
+            f"Each row counts as one trial. If {brief(name)} holds a row's trials, name it as the count."
+        )
+        found.append(notice("maybe-totals", message))
+    return found
+
+
+def _days(starts: Floats) -> float | None:
+    return float(starts[-1] - starts[0] + np.diff(starts).min()) / DAY if len(starts) > 1 else None
+
+
+def _holdout_lift(log: Log, level: float) -> dict[str, Any] | None:
+    if not log.table.query(f"SELECT 1 FROM rows WHERE NOT {log.compared} AND {log.closed} LIMIT 1"):
+        return None
+    ledger = Ledger(2, len(log.measures))
+    _feed_cells(add_up(log, f"({log.compared})::BIGINT", np.arange(2), log.closed, weigh=False), ledger)
+    # With no verdict, the comparison keeps its direction also where the holdout does better.
+    verdict = judge(ledger.pairs[0], ledger.histories[0], ["holdout", "bandit"], Rules(level, withhold=True))
+    return {key: verdict["arms"][0][key] for key in ("trials", "mean")} | dict(verdict["comparisons"][0])

@@ -1,0 +1,92 @@
+"""Feeding a log to a ledger trial by trial, where every arm's probability is known."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from manyarms.analysis.cells import Cells
+from manyarms.analysis.clock import DAY, longest_step_back
+from manyarms.analysis.log import Log
+from manyarms.core.arrays import Floats
+from manyarms.inference.ledger import Ledger
+from manyarms.tables import Column
+from manyarms.tables.table import BATCH_ROWS
+
+_BATCH_CELLS = 2_000_000
+_ROUNDING = 0.02
+# A short period's baseline leans on the whole log's mean, as if it had this many more trials.
+_BORROWED_TRIALS = 30.0
+# The service's workers log side by side, so an export's times step back a little.
+_JITTER_SECONDS = 60.0
+
+
+def feed_export(log: Log, ledger: Ledger) -> float:
+    """As the service's learner did, and so with its result. Return the days that the closed trials span."""
+    time = log.table.time("time")
+    [(span, closed_span)] = log.table.query(
+        f"SELECT coalesce(max({time}) - min({time}), 0), max({time}) FILTER ({log.closed}) - min({time}) "
+        f"FROM rows WHERE {log.compared}"
+    )
+    resorted = longest_step_back(log.table, time) > min(_JITTER_SECONDS, span / 4)
+    for arms, keys, closed, rewards, chances in _batches(log, f"ORDER BY {time}, row" if resorted else ""):
+        ledger.open(arms, chances)
+        final = slice(None) if closed.all() else closed
+        ledger.close(arms[final], rewards[final], chances[final], periods=keys[final])
+    return float(closed_span or 0.0) / DAY
+
+
+def feed_unordered(log: Log, cells: Cells, ledger: Ledger) -> None:
+    """Each period's mean is the baseline. A running one would hide the difference in a log sorted by arm."""
+    trials = cells.by_period(cells.trials)
+    sums = np.transpose([cells.by_period(measure[1]) for measure in cells.plain])
+    baselines = (sums + _BORROWED_TRIALS * sums.sum(axis=0) / trials.sum()) / (
+        trials[:, None] + _BORROWED_TRIALS
+    )
+    for measure, pairs in enumerate(ledger.pairs):
+        cells.calibrate(pairs.scale, measure)
+    for arms, keys, _, rewards, chances in _batches(log, ""):
+        periods = np.searchsorted(cells.keys, keys)
+        ledger.open(arms, chances)
+        ledger.close(arms, rewards, chances, periods=periods, baselines=baselines[periods])
+
+
+def _batches(log: Log, order: str) -> Iterator[tuple[NDArray[Any], ...]]:
+    """Arms, period keys, whether closed, a row of rewards each and a row of probabilities each."""
+    given = [log.table.number(name) for name in log.arms.chance_columns]
+    measures = len(log.measures)
+    columns = [
+        log.arms.spelling,
+        log.clock.key,
+        "row",
+        log.closed,
+        *(measure.total for measure in log.measures),
+    ]
+    columns += given or [log.probability or ""]
+    query = f"SELECT {', '.join(map(str, columns))} FROM rows WHERE {log.compared} {order}"
+    for spellings, keys, rows, closed, *values in log.table.stream(
+        query, min(_BATCH_CELLS // len(columns), BATCH_ROWS)
+    ):
+        arms, logged = log.arms.numbers[spellings], values[measures:]
+        if given:
+            chances = np.stack(logged, axis=1)
+            _check(log, given, rows, arms, chances)
+        else:
+            # With two arms, one probability gives the other.
+            second = np.where(arms == 1, logged[0], 1 - logged[0]).clip(0, 1)
+            chances = np.stack([1 - second, second], axis=1)
+        yield arms, keys, closed, np.stack(values[:measures], axis=1), chances
+
+
+def _check(log: Log, columns: list[Column], rows: NDArray[Any], arms: NDArray[Any], chances: Floats) -> None:
+    if chances.min() < 0 or chances.max() > 1 + 1e-9:
+        for column in columns:
+            log.table.require(column, f"{column} BETWEEN 0 AND 1 + 1e-9", "it should be from 0 to 1")
+    for faulty, cause in (
+        (chances[np.arange(len(arms)), arms] <= 0, "the arm that was chosen should have had a chance"),
+        (np.abs(np.einsum("ta->t", chances) - 1) > _ROUNDING, "the arms' probabilities should add up to 1"),
+    ):
+        if faulty.any():
+            place = int(np.argmax(faulty))
+            log.table.require(columns[arms[place]], f"row <> {rows[place]}", cause)

@@ -1,0 +1,109 @@
+"""`analyze`: who won, and whether the data is sound."""
+
+import copy
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from manyarms.analysis.findings import Findings, examine
+from manyarms.analysis.request import Request, Split
+from manyarms.core.files import PathLike, replacing
+from manyarms.core.names import Arm
+from manyarms.inference.boundary import LEVEL
+from manyarms.inference.health import HEALTH_LEVEL
+from manyarms.inference.verdict import MARGIN
+from manyarms.tables import TableLike, open_table
+
+T = TypeVar("T")
+
+
+class Analysis:
+    """The result of `analyze`. In a notebook it shows as a summary."""
+
+    def __init__(self, findings: Findings) -> None:
+        self.findings = findings
+
+    @property
+    def winner(self) -> Arm | None:
+        """The arm that is proven best, if one is."""
+        winner: Arm | None = self.findings.result["winner"]
+        return winner
+
+    def to_dict(self) -> dict[str, Any]:
+        """The verdict, each arm, the comparisons, the other metrics, the health checks and the warnings."""
+        return copy.deepcopy(self.findings.result)
+
+    def report(self, path: PathLike) -> Path:
+        """Write the report, one HTML file that works offline."""
+        from manyarms.report.analysis import render_report
+
+        page = render_report(self.findings).encode()
+        with replacing(path) as file:
+            file.write(page)
+        return Path(path)
+
+    def _repr_html_(self) -> str:
+        from manyarms.report.analysis import render_summary
+
+        return render_summary(self.findings)
+
+    def __repr__(self) -> str:
+        result = self.findings.result
+        return "\n".join([result["summary"], *(warning["message"] for warning in result["warnings"])])
+
+
+def analyze(
+    log: TableLike,
+    arm: str = "arm",
+    reward: str = "reward",
+    probability: str | float | None = None,
+    period: str | None = None,
+    count: str | None = None,
+    split: Split | None = None,
+    *,
+    squares: str | None = None,
+    metrics: Sequence[str] = (),
+    control: Arm | None = None,
+    among: Sequence[Arm] | None = None,
+    same: Sequence[Arm] = (),
+    level: float = LEVEL,
+    margin: float = MARGIN,
+    health_level: float = HEALTH_LEVEL,
+    empty_is_zero: bool = False,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    day_first: bool | None = None,
+) -> Analysis:
+    """Find the winner of an experiment from its log: a path, or a table in memory. Look as often as you like.
+
+    `arm`, `reward` and `metrics` name columns. `probability` is the column of the chosen arm's probability,
+    or one number for an even split. `period` is a column of periods or times; a time column is used unasked.
+    With `count`, a row is a total of that many trials and `reward` their sum; money also needs `squares`.
+    `split` is the intended fixed split, for the sample-ratio check: "even", or a share per arm.
+
+    `control` is the arm to compare against. Only arms `among` those listed can win or need be beaten, and
+    arms listed in `same` are copies of each other. `level` is the chance of ever calling a false winner,
+    `health_level` that of each false alarm, and `margin` the lift too small to be worth waiting for.
+    `sheet`, `decimal` and `day_first` settle what a file leaves open.
+
+    >>> totals = {"arm": ["a", "b"], "visits": [10_000, 10_000], "orders": [300, 400]}
+    >>> analyze(totals, reward="orders", count="visits", split="even").winner
+    'b'
+    """
+    request = Request(
+        *(arm, reward, probability, period, count, split, squares, _listed(metrics), control),
+        *(
+            None if among is None else _listed(among),
+            _listed(same),
+            level,
+            margin,
+            health_level,
+            empty_is_zero,
+        ),
+    )
+    with open_table(log, sheet=sheet, decimal=decimal, day_first=day_first) as table:
+        return Analysis(examine(table, request))
+
+
+def _listed(values: Iterable[T]) -> list[Any]:
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]

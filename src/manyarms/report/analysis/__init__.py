@@ -1,0 +1,66 @@
+"""An analysis, for people: as a page, in a notebook and in a terminal."""
+
+from pathlib import PurePath
+
+from manyarms.analysis.findings import Findings
+from manyarms.report.analysis import health, standings
+from manyarms.report.analysis.trends import trends
+from manyarms.report.numbers import counted
+from manyarms.report.page import render
+from manyarms.report.terminal import Terminal
+
+_ROWS_IN_A_TERMINAL = 12
+
+
+def render_report(findings: Findings) -> str:
+    """One HTML page that needs no other file."""
+    result = findings.result
+    return render(
+        "analysis.html",
+        **_opening(findings),
+        comparisons=standings.comparisons_table(result),
+        charts=trends(findings),
+        metrics=[
+            (name, metric["summary"], standings.arms_table(metric, result["level"]))
+            for name, metric in result["metrics"].items()
+        ],
+        checks=health.checks(result),
+        split=health.split_table(result),
+    )
+
+
+def render_summary(findings: Findings) -> str:
+    """The sentences and the arms alone, as HTML to put inside a notebook."""
+    return render("analysis-summary.html", **_opening(findings))
+
+
+def print_summary(findings: Findings) -> None:
+    result, terminal = findings.result, Terminal()
+    terminal.say(f"{findings.source}: {_scale(findings)}", "dim")
+    terminal.say(result["summary"], "bold")
+    for warning in result["warnings"]:
+        label, style = ("Alarm", "red") if warning["alarm"] else ("Note", "")
+        terminal.say(f"{label}: {warning['message']}", style)
+    terminal.show(standings.arms_table(result, result["level"]).shortened(_ROWS_IN_A_TERMINAL))
+    for name, metric in result["metrics"].items():
+        terminal.say(f"{name}: {metric['summary']}")
+    for sentence in health.extras(result).values():
+        terminal.say(sentence)
+    terminal.say(result["method"], "dim")
+
+
+def _opening(findings: Findings) -> dict[str, object]:
+    result = findings.result
+    return {
+        "title": PurePath(findings.source).name,
+        "scale": _scale(findings),
+        "result": result,
+        "arms": standings.arms_table(result, result["level"]),
+    }
+
+
+def _scale(findings: Findings) -> str:
+    result = findings.result
+    pending = sum(arm["pending"] for arm in result["arms"])
+    size = counted(result["trials"], "trial") + (f" and {pending:,} still open" if pending else "")
+    return f"{counted(len(result['arms']), 'arm')}, {size}, judged on {result['reward']}"

@@ -1,0 +1,51 @@
+"""What the health checks found, also where all is well."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from manyarms.report.analysis.standings import lift_cell
+from manyarms.report.numbers import Precision, counted, number, percent
+from manyarms.report.tables import Cell, Column, Row, Table
+
+
+def checks(result: Mapping[str, Any]) -> dict[str, str]:
+    codes, health = {warning["code"] for warning in result["warnings"]}, result["health"]
+    split = "As intended" if "sample_ratio" in health else "Not checked against an intended split"
+    return {
+        "Sample ratio": "Alarm" if "sample-ratio" in codes else split,
+        "Shifts in an arm's mean": counted(len(health["shifts"]), "arm")
+        if health["shifts"]
+        else "None found",
+        **extras(result),
+    }
+
+
+def extras(result: Mapping[str, Any]) -> dict[str, str]:
+    """The A/A test and the holdout, where the experiment has them."""
+    found = {}
+    if (copies := result["health"].get("a_a")) and copies["largest_difference"] is not None:
+        share = f" ({percent(copies['largest_lift'])})" if copies["largest_lift"] else ""
+        found["A/A test"] = (
+            f"Copies of one arm differ by up to {number(copies['largest_difference'], 2)}{share}."
+        )
+        if copies["variance_ratio"]:
+            found["A/A test"] += (
+                f" They vary {copies['variance_ratio']:.2g} times as much as chance predicts."
+            )
+    if (holdout := result.get("holdout_lift")) and holdout["difference"] is not None:
+        cell = lift_cell(holdout, Precision())
+        found["Holdout"] = f"Over the holdout, the experiment earned {cell.text} ({cell.details[0]})."
+    return found
+
+
+def split_table(result: Mapping[str, Any]) -> Table | None:
+    if not (ratio := result["health"].get("sample_ratio")):
+        return None
+    rows = [
+        Row([Cell(str(arm["arm"])), Cell(f"{arm['trials']:,}"), Cell(f"{arm['expected']:,.0f}")])
+        for arm in ratio["arms"]
+    ]
+    caption = f"The p-value, valid at every look, is {number(ratio['p_value'], 2)}."
+    return Table(
+        [Column("Arm", numeric=False), Column("Trials"), Column("Expected")], rows, caption
+    ).shortened(200)

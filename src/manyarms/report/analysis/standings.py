@@ -1,0 +1,116 @@
+"""A verdict's tables. They take `analyze`'s dictionary, or one of its metrics."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from manyarms.report.numbers import Precision, number, percent
+from manyarms.report.tables import Cell, Column, Row, Table
+
+Entry = Mapping[str, Any]
+
+_MOST_ROWS = 200
+_UNKNOWN = Cell("–", tone="quiet")
+
+
+def arms_table(verdict: Entry, level: float) -> Table:
+    """Each arm, best first, beside the winner or else the first arm."""
+    precision, won = _precision(verdict), verdict["winner"] is not None
+    reference = verdict["winner"] if won else verdict["arms"][0]["arm"]
+    compared = {
+        row["against" if won else "arm"]: row
+        for row in verdict["comparisons"]
+        if row["arm" if won else "against"] == reference
+    }
+    rows = [
+        Row(
+            [
+                Cell(str(arm["arm"])),
+                Cell(f"{arm['trials']:,}"),
+                *(
+                    _UNKNOWN if arm[key] is None else Cell(precision.write(arm[key]))
+                    for key in ("mean", "adjusted_mean")
+                ),
+                lift_cell(compared[arm["arm"]], precision) if arm["arm"] in compared else _UNKNOWN,
+                _chance_cell(arm["chance_of_best"]),
+            ],
+            marked=won and arm["arm"] == reference,
+            essential=arm["arm"] in (reference, verdict["leader"]),
+        )
+        for arm in sorted(
+            verdict["arms"], key=lambda arm: (arm["adjusted_mean"] is None, -(arm["adjusted_mean"] or 0))
+        )
+    ]
+    lead = "The winner's lift over it" if won else f"Lift over {_short(reference)}"
+    titles = ("Trials", "Mean", "Adjusted for time", lead, "Chance of being best")
+    caption = f"The {number(100 - 100 * level, 8)}% intervals hold however often you look."
+    if (remaining := verdict["value_remaining"]) is not None:
+        caption += (
+            f" Value remaining: {remaining:.1%}. That and the chance of being best only describe the data; "
+            "stopping on them finds false winners."
+        )
+    return Table([Column("Arm", numeric=False), *map(Column, titles)], rows, caption).shortened(_MOST_ROWS)
+
+
+def comparisons_table(verdict: Entry) -> Table:
+    precision = _precision(verdict)
+    rows = [
+        Row(
+            [
+                Cell(str(row["arm"])),
+                Cell(str(row["against"])),
+                _difference_cell(row, precision),
+                lift_cell(row),
+            ]
+        )
+        for row in verdict["comparisons"]
+    ]
+    columns = [
+        Column("Arm", numeric=False),
+        Column("Against", numeric=False),
+        Column("Difference"),
+        Column("Lift"),
+    ]
+    caption = "Each is the average over the time in which both arms had traffic."
+    if verdict["winner"] is not None and len(verdict["arms"]) > 2:
+        caption += " The winner's intervals are the narrower ones of the rule that named it."
+    return Table(columns, rows, caption).shortened(_MOST_ROWS)
+
+
+def lift_cell(row: Entry, precision: Precision | None = None) -> Cell:
+    """Where the base is not positive there is no lift; given a `precision`, the difference stands in."""
+    if row["lift"] is None:
+        return _difference_cell(row, precision) if precision else _UNKNOWN
+    low, high = (
+        None if row[key] is None else percent(row[key], signed=True) for key in ("lift_low", "lift_high")
+    )
+    span = f"{low} to {high}" if low and high else f"{low} or more" if low else "too early to bound"
+    return _toned(row, percent(row["lift"], signed=True), span)
+
+
+def _difference_cell(row: Entry, precision: Precision) -> Cell:
+    if row["difference"] is None:
+        return Cell("never side by side", tone="quiet")
+    estimate = (row["difference"], row["low"], row["high"])
+    return _toned(row, precision.write(estimate[0], signed=True), precision.span(estimate, signed=True))
+
+
+def _toned(row: Entry, text: str, span: str) -> Cell:
+    return Cell(text, [span], "good" if row["low"] > 0 else "bad" if row["high"] < 0 else "")
+
+
+def _chance_cell(chance: float | None) -> Cell:
+    if chance is None:
+        return _UNKNOWN
+    return Cell(
+        "over 99.9%" if chance > 0.999 else "under 0.1%" if chance < 0.001 else f"{chance:.1%}", bar=chance
+    )
+
+
+def _precision(verdict: Entry) -> Precision:
+    """One digit finer than the intervals, since they are wide enough to hold at every look."""
+    precision = Precision.of((0.0, row["low"], row["high"]) for row in verdict["comparisons"])
+    return precision if precision.last_digit is None else Precision(precision.last_digit - 1)
+
+
+def _short(name: object) -> str:
+    return str(name) if len(str(name)) <= 20 else f"{str(name)[:19]}…"
