@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from cyclopts import App, CycloptsError, Parameter
 
+from manyarms.cli.analyze import analyze
 from manyarms.cli.assign import assign
 from manyarms.cli.export import export
 from manyarms.cli.ingest import ingest
-from manyarms.cli.analyze import analyze
 from manyarms.cli.init import init
 from manyarms.cli.schema import schema
 from manyarms.cli.serve import serve

@@ -15,7 +15,16 @@ from pathlib import Path
 import platformdirs
 
 # Every package that holds a component, a helper or a kernel.
-COMPILED_PACKAGES = ("core", "features", "models", "inference", "algorithms", "worlds", "bandit", "simulation")
+COMPILED_PACKAGES = (
+    "core",
+    "features",
+    "models",
+    "inference",
+    "algorithms",
+    "worlds",
+    "bandit",
+    "simulation",
+)
 
 _DIGEST_LENGTH = 16
 _UNUSED_SECONDS = 7 * 24 * 3600
