@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from manyarms.algorithms import *  # noqa: F403
     from manyarms.api.analyze import Analysis as Analysis
     from manyarms.api.analyze import analyze as analyze
+    from manyarms.api.plan import plan as plan
     from manyarms.api.simulate import Simulation as Simulation
     from manyarms.api.simulate import simulate as simulate
     from manyarms.bandit.bandit import Bandit as Bandit
@@ -39,6 +40,7 @@ _HOMES = {
     "World": "worlds.custom",
     "analyze": "api.analyze",
     "component": "core.jit",
+    "plan": "api.plan",
     "simulate": "api.simulate",
 }
 

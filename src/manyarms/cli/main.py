@@ -10,6 +10,7 @@ from manyarms.cli.assign import assign
 from manyarms.cli.export import export
 from manyarms.cli.ingest import ingest
 from manyarms.cli.init import init
+from manyarms.cli.plan import plan
 from manyarms.cli.schema import schema
 from manyarms.cli.serve import serve
 from manyarms.cli.simulate import simulate
@@ -28,7 +29,9 @@ app = App(
 )
 COMMANDS: list[Callable[..., None]] = [
     init,
+    plan,
     simulate,
+    analyze,
     serve,
     status,
     assign,
@@ -38,7 +41,6 @@ COMMANDS: list[Callable[..., None]] = [
     rotate_key,
     erase,
     rebuild,
-    analyze,
     schema,
 ]
 for position, command in enumerate(COMMANDS):

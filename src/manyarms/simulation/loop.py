@@ -8,6 +8,7 @@ from manyarms.core.policy import Policy, enlist, settle
 from manyarms.core.random import branch, uniform
 from manyarms.core.sampling import choose
 from manyarms.simulation.feedback import Feedback
+from manyarms.simulation.referee import first_verdict
 from manyarms.worlds.contract import Audience
 
 # Places in the control array, through which the caller follows and stops a run.
@@ -36,6 +37,7 @@ class Tally(NamedTuple):
     regret: Floats
     run_rewards: Floats  # Each run's own total, like its regret.
     run_regrets: Floats
+    run_verdicts: Integers  # The step at which a winner was first called, and that arm or -1.
 
 
 @component
@@ -100,6 +102,7 @@ def play(run: Run, plan: Plan, number: int, tally: Tally, row: int, control: Int
     for reward in run.rewards:
         tally.run_rewards[row] += reward
     tally.run_regrets[row] = regret
+    tally.run_verdicts[row, 0], tally.run_verdicts[row, 1] = first_verdict(feedback)
 
 
 def play_many(

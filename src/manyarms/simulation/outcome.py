@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 
 from manyarms.core.arrays import Floats
 from manyarms.core.policy import Algorithm
+from manyarms.simulation.calls import Calls
 
 
 class Interval(NamedTuple):
@@ -42,6 +43,7 @@ class Outcome:
     regrets: Floats
     run_rewards: Floats  # Each run's total. Runs with the same number met the same visitors.
     run_regrets: Floats
+    calls: Calls | None = None  # Empty of winners unless the runs were refereed.
 
     @property
     def label(self) -> str:

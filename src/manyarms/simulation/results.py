@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from manyarms.algorithms import ABTest, Uniform
 from manyarms.core.policy import Algorithm
+from manyarms.simulation.calls import Calls
 from manyarms.simulation.outcome import Outcome
 from manyarms.simulation.runner import Job, Watcher, run_jobs
 from manyarms.simulation.scenario import Scenario
 
 # The share of the trials that the comparison A/B test takes, where the file lists no test of its own.
 BASELINE_TEST_SHARE = 0.2
+
+_VERDICT_RUNS, _MOST_ARMS_JUDGED = 200, 50
 
 
 class Tuning(NamedTuple):
@@ -35,6 +38,7 @@ class ExperimentResult:
     outcomes: list[Outcome]
     tunings: list[Tuning]
     baselines: Baselines | None = None
+    calls: dict[Outcome, Calls] = field(default_factory=dict)  # For the settings that were judged.
 
     def to_dict(self) -> dict[str, Any]:
         scenario = self.scenario
@@ -57,7 +61,11 @@ class ExperimentResult:
             "reward": outcome.reward._asdict(),
             "regret": outcome.regret._asdict(),
             "shares": dict(zip(self.scenario.experiment.names, outcome.shares.tolist(), strict=True)),
-        }
+        } | (
+            {"verdict": self.calls[outcome].to_dict(self.scenario.experiment.names)}
+            if outcome in self.calls
+            else {}
+        )
 
 
 def simulate_all(scenarios: Sequence[Scenario], threads: int, watcher: Watcher) -> list[ExperimentResult]:
@@ -74,7 +82,8 @@ def simulate_all(scenarios: Sequence[Scenario], threads: int, watcher: Watcher) 
             [Job(scenario, grid[0].algorithm, scenario.runs) for grid in grids], threads, watcher
         )
         listed = [outcome for group in groups for outcome in group]
-        results.append(ExperimentResult(scenario, listed, list(map(Tuning, grids, reruns))))
+        calls = _calls(scenario, listed, threads, watcher)
+        results.append(ExperimentResult(scenario, listed, list(map(Tuning, grids, reruns)), calls=calls))
     return results
 
 
@@ -94,6 +103,21 @@ def with_baselines(result: ExperimentResult, threads: int, watcher: Watcher) -> 
         next(each for each in outcomes if type(each.algorithm) is type(default)) for default in defaults
     ]
     return replace(result, baselines=Baselines(*best_of))
+
+
+def _calls(
+    scenario: Scenario, outcomes: list[Outcome], threads: int, watcher: Watcher
+) -> dict[Outcome, Calls]:
+    """Runs that conclude were judged as they went. Others are made again, so that their own stay fast."""
+    config = scenario.experiment.config
+    by_default = config.serving is not None and 1 < len(scenario.experiment.arms) <= _MOST_ARMS_JUDGED
+    judged = {outcome: outcome for outcome in outcomes if scenario.concludes(outcome.algorithm)}
+    if by_default if config.simulation.verdicts is None else config.simulation.verdicts:
+        fewer = replace(scenario, verdict_runs=min(scenario.runs, _VERDICT_RUNS))
+        rest = [outcome for outcome in outcomes if outcome not in judged]
+        again = run_jobs([Job(fewer, outcome.algorithm) for outcome in rest], threads, watcher)
+        judged |= zip(rest, again, strict=True)
+    return {outcome: refereed.calls for outcome, refereed in judged.items() if refereed.calls}
 
 
 def _regret(outcome: Outcome) -> float:

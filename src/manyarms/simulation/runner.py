@@ -12,6 +12,7 @@ import numpy as np
 from manyarms.core.arrays import Integers
 from manyarms.core.jit import on_compile
 from manyarms.core.policy import Algorithm
+from manyarms.simulation.calls import Calls
 from manyarms.simulation.loop import STEPS_DONE, STOP, Tally
 from manyarms.simulation.outcome import Outcome
 from manyarms.simulation.scenario import Scenario
@@ -100,14 +101,16 @@ class _Total:
 
     def __init__(self) -> None:
         self._curves: list[np.ndarray] = []
-        self._runs: list[tuple[np.ndarray, np.ndarray]] = []
+        self._runs: list[tuple[np.ndarray, ...]] = []
 
     def add(self, tally: Tally) -> None:
         curves = [tally.trials, tally.rewards, tally.best, tally.regret]
         self._curves = [old + new for old, new in zip(self._curves, curves, strict=False)] or curves
-        self._runs.append((tally.run_rewards, tally.run_regrets))
+        self._runs.append((tally.run_rewards, tally.run_regrets, tally.run_verdicts))
 
     def outcome(self, job: Job) -> Outcome:
         trials, rewards, best, regret = (curve / job.scenario.runs for curve in self._curves)
-        run_rewards, run_regrets = map(np.concatenate, zip(*self._runs, strict=True))
-        return Outcome(job.algorithm, trials, rewards, best, regret, run_rewards, run_regrets)
+        run_rewards, run_regrets, verdicts = map(np.concatenate, zip(*self._runs, strict=True))
+        return Outcome(
+            job.algorithm, trials, rewards, best, regret, run_rewards, run_regrets, Calls.of(verdicts)
+        )

@@ -9,6 +9,7 @@ import numpy as np
 
 from manyarms.core.arrays import Integers
 from manyarms.core.layout import Layout
+from manyarms.core.policy import Algorithm
 from manyarms.core.settings import Location
 from manyarms.simulation.world_building import build_delays, build_site
 from manyarms.spec import limits
@@ -32,10 +33,11 @@ _SIMULATION = ("config", "simulation")
 class Scenario:
     experiment: Experiment
     seed: int
+    verdict_runs: int = 0  # If set, only this many runs are made, to see when they call a winner.
 
     @property
     def runs(self) -> int:
-        return self.experiment.config.simulation.runs
+        return self.verdict_runs or self.experiment.config.simulation.runs
 
     @property
     def trials(self) -> int:
@@ -85,6 +87,10 @@ class Scenario:
         world, arms, delays = self.experiment.world, self.experiment.arms, build_delays(self.delays)
         in_time = np.array([delays.share_within(arm, self.window or 1) for arm in range(len(arms))])
         return build_site(arms, world, in_time) if isinstance(world, WorldSpec) else None
+
+    def concludes(self, algorithm: Algorithm) -> bool:
+        serving = self.experiment.config.serving
+        return serving is not None and serving.goal == "conclude" and not algorithm.fixed_split
 
     def _steps(self, seconds: float) -> int | None:
         visitors = self.experiment.config.simulation.visitors_per_day

@@ -3,19 +3,21 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from manyarms.core import state
-from manyarms.core.arrays import Integers
+from manyarms.core.arrays import Floats, Integers
 from manyarms.core.jit import is_compiled, specialise
 from manyarms.core.late import new_open_trials
-from manyarms.core.policy import Algorithm
+from manyarms.core.policy import Algorithm, Policy
 from manyarms.core.random import root_key
 from manyarms.core.starting import new_policy, teach_priors
 from manyarms.simulation.feedback import AfterWindow, AsTheyArrive, Batches, Feedback, new_waiting
 from manyarms.simulation.loop import Plan, Run, Tally, play, play_many
 from manyarms.simulation.published import new_published
+from manyarms.simulation.referee import RefereedFeedback, RefereedPolicy, new_referee
 from manyarms.simulation.scenario import Scenario
 from manyarms.simulation.world_building import build_delays
 from manyarms.worlds.contract import Audience
@@ -33,9 +35,10 @@ class Share:
         """A function that does the work, given a control array; and whether it is compiled."""
         run, plan = self._new_run(), self._plan()
         shape = (len(plan.snapshots), len(self.scenario.experiment.arms))
-        tally = Tally(
-            *(np.zeros(size) for size in (shape, shape, shape[:1], shape[:1], (self.runs,), (self.runs,)))
-        )
+        totals: list[Any] = [
+            np.zeros(size) for size in (shape, shape, shape[0], shape[0], self.runs, self.runs)
+        ]
+        tally = Tally._make([*totals, np.zeros((self.runs, 2), dtype=np.int64)])
 
         def interpreted(control: Integers) -> Tally:
             for row in range(self.runs):
@@ -71,10 +74,23 @@ class Share:
         policy, feedback = new_policy(self.algorithm, self.scenario.layout), self._new_feedback()
         teach_priors(self.algorithm, policy, self.scenario.layout)
         spreads = experiment.config.serving is not None and hasattr(policy, "spread")
-        if batch > 1 and (spreads or not is_compiled(policy)):
-            pending = feedback.open_trials.pending if isinstance(feedback, AsTheyArrive) else np.zeros(arms)
+        pending = feedback.open_trials.pending if isinstance(feedback, AsTheyArrive) else np.zeros(arms)
+        if self.scenario.verdict_runs or self.scenario.concludes(self.algorithm):
+            policy, feedback = self._refereed(policy, feedback, pending)
+        elif batch > 1 and (spreads or not is_compiled(policy)):
             policy = new_published(policy, pending, batch if experiment.config.serving else 1)
         return Run(policy, self._new_world(), feedback, np.zeros(arms), np.zeros(arms), np.zeros(arms))
+
+    def _refereed(self, policy: Policy, feedback: Feedback, pending: Floats) -> tuple[Policy, Feedback]:
+        scenario, arms = self.scenario, self.scenario.experiment.arms
+        changes = len({step for arm in arms for step in (arm.arrives, arm.retires)})
+        referee = new_referee(
+            len(arms), min(scenario.window or 0, scenario.trials + 1), scenario.update_steps, changes
+        )
+        steering = (self._plan().floor, scenario.concludes(self.algorithm))
+        return RefereedPolicy(policy, referee, pending, np.zeros(len(arms)), *steering), RefereedFeedback(
+            feedback, referee
+        )
 
     def _new_world(self) -> Audience:
         experiment = self.scenario.experiment

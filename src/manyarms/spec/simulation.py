@@ -33,6 +33,9 @@ class SimulationSpec(Settings):
     )
     reward_delay: Delay | None = None
     reward_window: Count | None = Field(None, description="The steps after which silence is zero.")
+    verdicts: bool | None = Field(
+        None, description="Whether to time the calling of a winner; by default, if there is a serving block."
+    )
 
 
 class ReportSpec(Settings):

@@ -32,6 +32,9 @@ def print_summary(results: Sequence[ExperimentResult]) -> None:
             terminal.say(" ".join(summary.verdict.caveats))
         terminal.say(summary.traffic)
         terminal.show(summary.standings.shortened(_ROWS_IN_A_TERMINAL))
+        if summary.calls:
+            terminal.say(summary.calls.sentence)
+            terminal.show(summary.calls.table.shortened(_ROWS_IN_A_TERMINAL))
         for tuning in summary.tunings:
             terminal.say(tuning.title, "bold")
             terminal.say(tuning.sentence)

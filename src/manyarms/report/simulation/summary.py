@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manyarms.report.numbers import counted, percent
+from manyarms.report.simulation.calls import CallsSummary, summarise_calls
 from manyarms.report.simulation.standings import Standings, standings_table
 from manyarms.report.simulation.tuning import TuningSummary, summarise_tuning
 from manyarms.report.simulation.verdict import Verdict, verdict
@@ -20,6 +21,7 @@ class Summary(NamedTuple):
     traffic: str
     standings: Table
     tunings: list[TuningSummary]
+    calls: CallsSummary | None
 
 
 def summarise(standings: Standings) -> Summary:
@@ -32,6 +34,7 @@ def summarise(standings: Standings) -> Summary:
         traffic=_traffic(standings),
         standings=standings_table(standings),
         tunings=list(map(summarise_tuning, standings.result.tunings)),
+        calls=summarise_calls(standings),
     )
 
 

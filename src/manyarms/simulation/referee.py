@@ -1,0 +1,164 @@
+"""Judging a simulated run as the service judges an experiment, and steering it if the goal is `conclude`.
+
+A verdict needs each trial's probabilities, which cost far more than a draw. So they are worked out once for a
+group of trials, as in a published snapshot, and a group is judged once its last trial has closed.
+"""
+
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from manyarms.core.arrays import SCRATCH, Arms, Floats, Integers, all_arms
+from manyarms.core.jit import component, if_method, outlined
+from manyarms.core.policy import Policy, enlist, settle
+from manyarms.core.sampling import fill, mix_evenly, spread
+from manyarms.inference.boundary import LEVEL
+from manyarms.inference.conclude import favour_contenders, mark_contenders
+from manyarms.inference.pairs import Pairs, new_pairs
+from manyarms.simulation.feedback import Feedback
+
+NO_WINNER = -1
+
+# A group lasts at least one update. Beyond that, it lasts this share of the steps so far, up to a limit.
+_STEPS_PER_GROUP_STEP, _LONGEST_GROUP = 200, 500
+_GROUPS_UNTIL_LONGEST = 1700
+_CHANCES, _TRIALS, _SUMS, _SQUARES = range(4)
+_CLOSED, _OPENED, _STALE, _NEXT_LOOK, _GROUP_STEPS, _ACTIVE, _CALLED_AT, _WINNER = range(8)
+
+
+@component
+class Referee(NamedTuple):
+    pairs: Pairs
+    contenders: Floats
+    arms: Arms
+    active: Arms
+    groups: Annotated[Floats, SCRATCH]  # In a ring: each arm's chance, trials, Σy and Σy².
+    ends: Annotated[Integers, SCRATCH]  # The step after each group's last.
+    counters: Integers
+    window: int
+    shortest_group: int
+
+    def begin_group(self, eligible: Arms, chances: Floats) -> None:
+        slot = self.counters[_OPENED] % len(self.ends)
+        for part in range(4):
+            fill(self.groups[slot, part], 0.0)
+        for place in range(len(eligible)):
+            self.groups[slot, _CHANCES, eligible[place]] = chances[place]
+        self.counters[_OPENED] += 1
+        self.counters[_STALE] = 0
+
+    def note(self, step: int, arm: int, reward: float) -> None:
+        slot = (self.counters[_OPENED] - 1) % len(self.ends)
+        self.groups[slot, _TRIALS, arm] += 1.0
+        self.groups[slot, _SUMS, arm] += reward
+        self.groups[slot, _SQUARES, arm] += reward * reward
+        self.ends[slot] = step + 1
+
+
+@outlined
+def _look(referee: Referee, steps: int) -> None:
+    counters = referee.counters
+    while counters[_CLOSED] < counters[_OPENED]:
+        slot = counters[_CLOSED] % len(referee.ends)
+        if referee.ends[slot] + referee.window > steps:
+            break
+        group = referee.groups[slot]
+        referee.pairs.add_group(referee.arms, group[_CHANCES], group[_TRIALS], group[_SUMS], group[_SQUARES])
+        counters[_CLOSED] += 1
+    winner = mark_contenders(referee.pairs, referee.active[: counters[_ACTIVE]], LEVEL, referee.contenders)
+    if winner != NO_WINNER and counters[_WINNER] == NO_WINNER:
+        counters[_CALLED_AT], counters[_WINNER] = steps, winner
+    counters[_GROUP_STEPS] = max(min(steps // _STEPS_PER_GROUP_STEP, _LONGEST_GROUP), referee.shortest_group)
+    counters[_NEXT_LOOK], counters[_STALE] = steps + counters[_GROUP_STEPS], 1
+
+
+@component
+class RefereedPolicy(NamedTuple):
+    policy: Policy
+    referee: Referee
+    pending: Floats
+    chances: Floats
+    floor: float
+    concludes: bool
+
+    def weigh(self, context: Floats, eligible: Arms, out: Floats) -> None:
+        if self.referee.counters[_STALE]:
+            _publish(self, context, eligible, out)
+        for place in range(len(eligible)):
+            out[place] = self.chances[place]
+
+    def learn(self, context: Floats, arm: int, reward: float, probability: float, weight: float) -> None:
+        self.policy.learn(context, arm, reward, probability, weight)
+
+    def settle(self) -> None:
+        settle(self.policy)
+
+    def enlist(self, active: Arms) -> None:
+        enlist(self.policy, active)
+        for place in range(len(active)):
+            self.referee.active[place] = active[place]
+        self.referee.counters[_ACTIVE], self.referee.counters[_STALE] = len(active), 1
+        mark_contenders(self.referee.pairs, active, LEVEL, self.referee.contenders)
+
+
+@outlined
+def _publish(refereed: RefereedPolicy, context: Floats, eligible: Arms, scratch: Floats) -> None:
+    referee, decisions = refereed.referee, float(refereed.referee.counters[_GROUP_STEPS])
+    spread(refereed.policy, context, eligible, refereed.pending, decisions, scratch)
+    if refereed.concludes:
+        favour_contenders(referee.contenders, eligible, scratch)
+    for place in range(len(eligible)):
+        refereed.chances[place] = scratch[place]
+    mix_evenly(scratch, refereed.floor)
+    referee.begin_group(eligible, scratch)
+
+
+@component
+class RefereedFeedback(NamedTuple):
+    feedback: Feedback
+    referee: Referee
+
+    def hold(self, step: int, arm: int, reward: float, probability: float, key: int) -> float:
+        counted = self.feedback.hold(step, arm, reward, probability, key)
+        self.referee.note(step, arm, counted)
+        return counted
+
+    def teach(self, policy: Any, context: Floats, steps: int) -> None:
+        self.feedback.teach(policy.policy, context, steps)
+        if steps >= self.referee.counters[_NEXT_LOOK]:
+            _look(self.referee, steps)
+
+    def verdict(self) -> tuple[int, int]:
+        return self.referee.counters[_CALLED_AT], self.referee.counters[_WINNER]
+
+
+def _unjudged(feedback: Feedback) -> tuple[int, int]:
+    return 0, NO_WINNER
+
+
+@if_method("verdict", otherwise=_unjudged)
+def first_verdict(feedback: Any) -> tuple[int, int]:
+    """The step at which a winner was first called, and that arm."""
+    step, winner = feedback.verdict()
+    return step, winner
+
+
+def new_referee(arms: int, window: int, interval: int, changes: int) -> Referee:
+    """`changes` is how often the arms in play can change, each of which ends a group."""
+    # With many arms, working out the probabilities costs as much as many trials do.
+    shortest = max(interval, arms // 4)
+    waiting = min(window // shortest, _GROUPS_UNTIL_LONGEST + window // _LONGEST_GROUP)
+    slots = waiting + changes + 3
+    counters = np.zeros(_WINNER + 1, dtype=np.int64)
+    counters[[_STALE, _GROUP_STEPS, _ACTIVE, _WINNER]] = 1, shortest, arms, NO_WINNER
+    return Referee(
+        pairs=new_pairs(arms),
+        contenders=np.ones(arms),
+        arms=all_arms(arms),
+        active=all_arms(arms),
+        groups=np.zeros((slots, 4, arms)),
+        ends=np.zeros(slots, dtype=np.int64),
+        counters=counters,
+        window=window,
+        shortest_group=shortest,
+    )
