@@ -1,0 +1,42 @@
+"""A/A tests on two kinds of visitor, who convert at different, rising rates and get different chances."""
+
+import numpy as np
+
+from manyarms.core.arrays import all_arms
+from manyarms.core.jit import specialise
+from manyarms.inference.boundary import LEVEL
+from manyarms.inference.conclude import mark_contenders
+from manyarms.inference.pairs import new_pairs
+
+TWISTS = ("contextual allocation", "unequal eligibility")
+SHARES, RATES = (0.7, 0.3), (0.08, 0.01)
+
+
+def false_winners(arms, twist, runs, periods, period_trials):
+    """Each kind of visitor has its own bandit, which leans on its own results. The draws are exact."""
+    random, log = np.random.default_rng(1), np.zeros((runs, periods, 2, 3, arms))
+    trials, clicks = np.zeros((2, runs, 2, arms))
+    for period in range(periods):
+        # A sampled score per arm; the best gets most of the traffic, and a floor keeps the rest alive.
+        scores = random.beta(1 + clicks, 1 + trials - clicks)
+        chances = 0.9 * (scores == scores.max(axis=2, keepdims=True)) + 0.1 / arms
+        if twist == "unequal eligibility":
+            chances[:, 1] = np.arange(arms) < arms // 2
+        chances /= chances.sum(axis=2, keepdims=True)
+        shown = random.multinomial(random.multinomial(period_trials, SHARES, runs), chances)
+        won = random.binomial(shown, np.array(RATES)[:, None] * (1 + period / periods))
+        trials, clicks = trials + shown, clicks + won
+        log[:, period] = np.stack([chances, shown, won], axis=2)
+    parts = (all_arms(arms), np.zeros(arms))
+    kernel = specialise(_ever_wins, new_pairs(arms), *parts, log[0])
+    return np.mean([kernel(new_pairs(arms), *parts, run) for run in log])
+
+
+def _ever_wins(pairs, arms, marks, run):
+    for period in range(len(run)):
+        for kind in range(2):
+            group = run[period, kind]
+            pairs.add_group(arms, group[0], group[1], group[2], group[2])
+        if mark_contenders(pairs, arms, LEVEL, marks) >= 0:
+            return True
+    return False

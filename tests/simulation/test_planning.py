@@ -1,0 +1,60 @@
+import json
+
+import numpy as np
+import pytest
+from scipy.stats import binom
+
+import manyarms as ma
+from manyarms.cli.main import main
+from manyarms.core.binomial import binomial
+from manyarms.core.random import branch
+from manyarms.simulation.planning import Brief, classical_size, simulate_ab_test
+
+
+def test_the_classical_size_is_the_one_that_google_analytics_quotes():
+    assert classical_size(0.04, 0.05, arms=2, power=0.95) == pytest.approx(22_330, abs=2)
+
+
+def test_an_ab_test_has_the_power_and_the_cost_that_it_was_sized_for():
+    option = simulate_ab_test(Brief(100, 0.04, 0.25, 2, 200, 0), seed=1)
+    assert option.days == 135
+    assert option.chance_of_verdict == pytest.approx(0.8, abs=0.025)
+    assert option.conversions_lost == pytest.approx(13_500 / 2 * 0.01, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("trials", "chance"), [(20, 0.3), (1000, 0.99), (1400, 0.03), (1e9, 0.5), (5, 1.0), (0, 0.5)]
+)
+def test_binomial_draws_follow_the_distribution(trials, chance):
+    draws = np.sort([binomial(branch(1, number), trials, chance) for number in range(4000)])
+    seen = np.searchsorted(draws, draws, "right") / len(draws)
+    assert np.abs(seen - binom.cdf(draws, trials, chance)).max() < 0.03
+
+
+@pytest.mark.parametrize(
+    ("given", "method"),
+    [
+        ((200, 0.03, 0.1, 4, 14), "earn"),
+        ((2000, 0.03, 0.25, 2, 10), "ab-test"),
+        ((1e6, 0.03, 0.1, 5, 30), "conclude"),
+    ],
+)
+def test_each_method_is_recommended_where_it_is_best(given, method):
+    assert ma.plan(*given).to_dict()["recommendation"] == method
+
+
+def test_the_command_takes_numbers_as_people_type_them(capsys):
+    main(["plan", "--visitors-per-day", "10,000", "--rate", "3%", "--lift", "25%", "--arms", "5", "--json"])
+    conclude = json.loads(capsys.readouterr().out)["options"][1]
+    # The simulator, trial by trial, needs about 81,000 visitors.
+    assert conclude["median_days"] in (8, 9, 10)
+    main(["plan", "--visitors-per-day", "1k", "--rate", "0.03"])
+    assert "Run a bandit with goal: earn for all 30 days." in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "given", [(0, 0.03), (100, 3), (100, 0.6, 1), (100, 0.03, 0.1, 2.5), (100, np.nan), ("a", 0.1)]
+)
+def test_what_cannot_be_planned_is_refused(given):
+    with pytest.raises(ma.InputError):
+        ma.plan(*given)
