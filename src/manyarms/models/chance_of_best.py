@@ -64,10 +64,11 @@ class Quadrature(NamedTuple):
     ) -> float:
         """Integrate from `x` down one step, and give the chance that every draw is below that."""
         middle, end = arms.locate(x - 0.5 * step), arms.locate(x - step)
-        below_middle, below_end, mass = 1.0, 1.0, 0.0
+        below_middle, below_end, spent = 1.0, 1.0, False
         for place in range(len(eligible)):
             self.hazard[place] = 0.0
-            if x - step >= self.tops[place]:
+            # Rounded as the step was, or a long step down to a narrow arm's top could seem to enter it.
+            if x - self.tops[place] >= step:
                 continue
             f0, cumulative = self.density[place], self.cumulative[place]
             f1 = arms.density(eligible[place], self.terms[place], middle)
@@ -79,12 +80,12 @@ class Quadrature(NamedTuple):
             self.cumulative[place] = max(cumulative - step * (f0 + 4.0 * f1 + f2) / 6.0, _NEGLIGIBLE)
             below_middle *= halfway
             below_end *= self.cumulative[place]
-            mass += f1
+            spent |= halfway < 0.5 and f2 * self.widths[place] < _NEGLIGIBLE
         for place in range(len(eligible)):
             at_end = below_end * self.density[place] / self.cumulative[place]
             out[place] += step / 6.0 * (4.0 * below_middle * self.hazard[place] + at_end)
-        # Past the last of the mass, what is left of `below_end` is the rule's own error.
-        return 0.0 if below_end < 1e-3 and mass * step < _NEGLIGIBLE else below_end
+        # Past the last of any one arm's mass, what is left of `below_end` is the rule's own error.
+        return 0.0 if spent else below_end
 
 
 def new_quadrature(arms: int) -> Quadrature:
