@@ -6,6 +6,8 @@ from manyarms.core.policy import Algorithm
 from manyarms.spec.experiment import ExperimentFile
 from manyarms.spec.simulation import SimulationSpec
 
+_BOUNDS = {"ge": "minimum", "le": "maximum", "gt": "exclusiveMinimum", "lt": "exclusiveMaximum"}
+
 
 def json_schema() -> dict[str, Any]:
     """The models' own schema, with the shorthands and other spellings that they accept before validating."""
@@ -23,7 +25,15 @@ def json_schema() -> dict[str, Any]:
     simulation = models["SimulationSpec"]["properties"]
     for older, usual in SimulationSpec.synonyms.items():
         simulation[older] = {**simulation[usual], "deprecated": True}
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **_standard(schema)}
+
+
+def _standard(part: Any) -> Any:
+    """pydantic leaves a bound that follows a validator under its own name, which editors ignore."""
+    if isinstance(part, dict):
+        named = sorted(part.items(), key=lambda item: item[0] in _BOUNDS)  # The later, tighter bound wins.
+        return {_BOUNDS.get(key, key): _standard(value) for key, value in named}
+    return list(map(_standard, part)) if isinstance(part, list) else part
 
 
 def _algorithm(kind: type[Algorithm]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from manyarms.core.errors import InputError
 from manyarms.core.files import PathLike
 from manyarms.core.settings import Location, describe
 from manyarms.spec import limits
+from manyarms.spec.slips import silent_slip, syntax_fault
 
 _TEXT = "tag:yaml.org,2002:str"
 
@@ -50,10 +51,13 @@ def read_yaml(path: PathLike) -> Source:
     except MaxDepthExceededError as error:
         raise _at(path, error.problem_mark, f"nested more than {limits.NESTING} levels deep") from None
     except MarkedYAMLError as error:
-        raise _at(path, error.problem_mark or error.context_mark, _syntax_cause(error)) from None
+        line, cause = syntax_fault(error)
+        raise InputError(f"{path}, line {line}: {cause}") from None
     except YAMLError as error:
         line = text[: getattr(error, "position", 0)].count(b"\n") + 1
-        raise InputError(f"{path}, line {line}: this is not UTF-8 text; save the file as UTF-8") from None
+        raise InputError(
+            f"{path}, line {line}: this is not plain UTF-8 text; save the file as UTF-8"
+        ) from None
     except (ValueError, TypeError, LookupError, AssertionError) as error:
         if isinstance(error, InputError):
             raise
@@ -62,20 +66,6 @@ def read_yaml(path: PathLike) -> Source:
 
 def _at(path: PathLike, mark: Any, cause: str) -> InputError:
     return InputError(f"{path}, line {mark.line + 1 if mark else 1}: {cause}")
-
-
-def _syntax_cause(error: MarkedYAMLError) -> str:
-    problem = str(error.problem or error.context)[:200]
-    if "'\\t'" in problem:
-        return "YAML does not allow tabs here; indent with spaces"
-    if duplicate := re.match(r'found duplicate key "(.*?)"', problem):
-        return f"the key {duplicate[1]!r} is given twice"
-    if "mapping values are not allowed" in problem:
-        return "a colon is out of place; check the indentation, and put quotes around text that holds ': '"
-    begun = error.context_mark and error.problem_mark and error.context_mark.line != error.problem_mark.line
-    return f"not valid YAML: {problem}" + (
-        f" ({error.context}, from line {error.context_mark.line + 1})" if begun else ""
-    )
 
 
 class _Inspection:
@@ -94,6 +84,8 @@ class _Inspection:
         if id(node) not in self._sizes and depth <= limits.NESTING:
             children = node.value
             if isinstance(node, MappingNode):
+                if slip := silent_slip(node):
+                    raise _at(self._path, slip[0].start_mark, slip[1])
                 self._keep_names(node)
                 children = [child for pair in node.value for child in pair]
             values, characters, levels = 1, 0, 0
