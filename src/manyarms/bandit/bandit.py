@@ -257,7 +257,8 @@ class Bandit:
             saved.write(file, _FORMAT, self._algorithm, header, self._policy)
 
     def _change(self, roster: Roster, features: Mapping[int, Features], priors: Mapping[int, Prior]) -> None:
-        self._start(roster, {**self._layout.features, **features}, priors, state.learned(self._policy))
+        learned = state.carried_over(self._policy, new_policy(self._algorithm, self._layout))
+        self._start(roster, {**self._layout.features, **features}, priors, learned)
 
     def _start(
         self,

@@ -74,7 +74,8 @@ class ServedModel:
 
     def change_arms(self, layout: Layout, active: Sequence[int]) -> None:
         """Add arms, or change which are in play, keeping what was learned."""
-        learned, known, self.layout = state.learned(self._learner), self.layout.arms, layout
+        learned = state.carried_over(self._learner, self._new_learner())
+        known, self.layout = self.layout.arms, layout
         self._learner = self._new_learner()
         state.restore(self._learner, learned)
         teach_priors(self.algorithm, self._learner.policy, layout, known)

@@ -24,6 +24,12 @@ def learned(policy: object) -> Arrays:
     return {name: np.asarray(getattr(owner, field)) for name, owner, field in _slots(policy)}
 
 
+def carried_over(policy: object, fresh: object) -> Arrays:
+    """`learned`, less the numbers that are still as in a `fresh` twin, such as its count of arms."""
+    start = learned(fresh)
+    return {name: value for name, value in learned(policy).items() if value.ndim or value != start.get(name)}
+
+
 def marked(policy: object, mark: str) -> list[NDArray[Any]]:
     """The learned arrays whose fields are annotated with `mark`."""
     return [
