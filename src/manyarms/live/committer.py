@@ -21,6 +21,7 @@ from manyarms.live.recorder import Handler
 from manyarms.store.contract import Connection, StoreError
 
 _GROUP_ITEMS = 2_000
+_GATHER_SECONDS = 0.002
 _RETRY_SECONDS = 0.001
 _log = logging.getLogger("manyarms")
 
@@ -50,6 +51,8 @@ class Committer:
         self._draining: asyncio.Task[None] | None = None
         self._disk = ThreadPoolExecutor(1, "commit")
         self._loop = asyncio.get_running_loop()
+        self._expected = 0  # The number of callers that were being served at the end of the last commit.
+        self._gathered = asyncio.Event()
         self.failure = ""
 
     def submit(
@@ -68,6 +71,8 @@ class Committer:
         self._bytes += size
         if self._draining is None:
             self._draining = self._loop.create_task(self._drain())
+        elif len(self._jobs) >= self._expected or self._items >= _GROUP_ITEMS:
+            self._gathered.set()
         return done
 
     async def close(self) -> None:
@@ -78,9 +83,18 @@ class Committer:
     async def _drain(self) -> None:
         try:
             while self._jobs:
+                await self._gather()
                 await self._commit_group()
         finally:
             self._draining = None
+
+    async def _gather(self) -> None:
+        """A commit costs as much as a dozen requests, so wait a moment for callers that are expected."""
+        if len(self._jobs) < self._expected and self._items < _GROUP_ITEMS:
+            self._gathered.clear()
+            timer = self._loop.call_later(_GATHER_SECONDS, self._gathered.set)
+            await self._gathered.wait()
+            timer.cancel()
 
     async def _commit_group(self) -> None:
         group: list[_Job] = []
@@ -107,6 +121,7 @@ class Committer:
             for job in group or self._take():
                 _fail(job, self.failure)
         else:
+            self._expected = len(group) + len(self._jobs)
             for job, answers in zip(group, replies, strict=True):
                 if not job.done.cancelled():
                     job.done.set_result(answers)

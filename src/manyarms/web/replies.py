@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import msgspec
 from starlette.types import Receive
 
 from manyarms.core.errors import InputError
@@ -9,6 +10,8 @@ from manyarms.live.errors import ConflictError, ForbiddenError, StaleError, TooL
 from manyarms.store.contract import StoreError
 
 Headers = list[tuple[bytes, bytes]]
+
+encode = msgspec.json.Encoder().encode
 
 
 class UnauthorisedError(InputError):
@@ -23,7 +26,7 @@ class RateError(InputError):
     pass
 
 
-_STATUSES: dict[type[Exception], tuple[int, Headers]] = {
+_STATUSES: dict[type[BaseException], tuple[int, Headers]] = {
     InputError: (400, []),
     UnauthorisedError: (401, [(b"www-authenticate", b"Bearer")]),
     ForbiddenError: (403, []),
@@ -37,7 +40,7 @@ _STATUSES: dict[type[Exception], tuple[int, Headers]] = {
 }
 
 
-def refusal(error: Exception) -> tuple[int, dict[str, Any], Headers]:
+def refusal(error: BaseException) -> tuple[int, dict[str, Any], Headers]:
     status, headers = _STATUSES[type(error)]
     return status, {"error": f"nothing was stored: {error}" if status == 503 else str(error)}, headers
 

@@ -15,6 +15,7 @@ from manyarms.live import crawlers
 from manyarms.live.learner_process import learn_until
 from manyarms.store.contract import StoreError
 from manyarms.web.app import App
+from manyarms.web.express import Express
 from manyarms.web.options import Options
 from manyarms.web.supervisor import GRACE_SECONDS, Task, supervise
 
@@ -52,6 +53,7 @@ def run(options: Options, listener: socket.socket, on_start: Callable[[], None] 
         access_log=False,
         server_header=False,
         date_header=False,
+        http=functools.partial(Express, app.worker),  # type: ignore[arg-type]
         forwarded_allow_ips=list(options.proxies),
         backlog=_BACKLOG,
         timeout_keep_alive=75,  # Longer than proxies and clients keep a connection, so that they close first.

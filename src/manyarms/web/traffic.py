@@ -17,10 +17,9 @@ from manyarms.live.rewarding import reward
 from manyarms.store.contract import StoreError
 from manyarms.web.meters import ROUTES
 from manyarms.web.rates import RateLimit
-from manyarms.web.replies import Headers, MethodError, read_body, refusal
+from manyarms.web.replies import Headers, MethodError, encode, read_body, refusal
 from manyarms.web.worker import Worker
 
-_encode = msgspec.json.Encoder().encode
 _BATCH = msgspec.json.Decoder(requests.Batch)
 _JSON = (b"content-type", b"application/json")
 _PREFLIGHT = [
@@ -67,10 +66,10 @@ class Traffic:
             await send({"type": "http.response.body"})
             return
         try:
-            status, body = 200, _encode(await self._answer(route, scope, given, receive))
+            status, body = 200, encode(await self._answer(route, scope, given, receive))
         except (InputError, StoreError) as error:
             status, reply, more = refusal(error)
-            body, headers = _encode(reply), headers + more
+            body, headers = encode(reply), headers + more
         headers += (_JSON, (b"content-length", b"%d" % len(body)))
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
@@ -97,10 +96,7 @@ class Traffic:
         if from_browser and route.handler is decide:
             for ask in valid:
                 ask.user_agent = given.get(b"user-agent", b"").decode("latin-1")
-        patience = (
-            _patience(given[b"request-timeout"]) if b"request-timeout" in given else limits.WAITING_SECONDS
-        )
-        replies = await worker.committer.submit(route.handler, valid, len(body), patience)
+        replies = await worker.committer.submit(route.handler, valid, len(body), patience(given))
         if not route.is_batch:
             if isinstance(replies[0], InputError):
                 raise type(replies[0])(*replies[0].args)  # A copy, since requests may share one.
@@ -132,9 +128,10 @@ def _decode_or_refuse(decoder: "msgspec.json.Decoder[Any]", item: msgspec.Raw) -
         return error
 
 
-def _patience(header: bytes) -> float:
+def patience(headers: dict[bytes, bytes]) -> float:
+    """How long a request may wait for its turn at the store."""
     try:
-        if (seconds := float(header)) > 0.0:
+        if (seconds := float(headers.get(b"request-timeout", limits.WAITING_SECONDS))) > 0.0:
             return min(seconds, limits.WAITING_SECONDS)
     except ValueError:
         pass

@@ -1,0 +1,159 @@
+"""Kills a worker or the learner at random moments under load, then audits the store against the callers."""
+
+import contextlib
+import itertools
+import os
+import random
+import signal
+import sqlite3
+import tempfile
+import threading
+import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import numpy as np
+import psutil
+
+from benchmarks.servers import Server, wait_for
+from benchmarks.table import table
+from manyarms.bandit.served import ServedModel
+from manyarms.live.catalogue import read_identity
+from manyarms.live.learner import learn_unless_served
+from manyarms.live.plan import read_plan
+from manyarms.store import learning
+from manyarms.store.opening import open_store
+
+SERVING = {"update-every": "10ms", "metrics": {"reward": {"combine": "sum", "range": [0, 1e6]}}}
+EXPERIMENT = {"id": "drill", "arms": list("abcd"), "algorithm": "uniform", "config": {"serving": SERVING}}
+# A second experiment closes trials all the while, and has a model that one repeated event would change.
+CLOSING = {
+    "id": "closing",
+    "arms": list("abcd"),
+    "config": {"serving": SERVING | {"reward-window": "300ms", "sticky": False}},
+}
+
+
+class Callers:
+    """Visitors that remember what the service acknowledged, and send a request again if it did not."""
+
+    def __init__(self, server):
+        self._server, self.stopped = server, threading.Event()
+        self.decisions = defaultdict(set)
+        self.events, self._numbers = [], itertools.count()
+
+    def visit(self, seed):
+        chance = random.Random(seed)
+        with self._server.client("server") as http:
+
+            def post(path, body):
+                def attempt():
+                    with contextlib.suppress(httpx.TransportError):
+                        reply = http.post(f"/v1/{path}", json=body)
+                        return reply.status_code != 503 and reply.raise_for_status().json()
+
+                return wait_for(attempt)
+
+            while not self.stopped.is_set():
+                # Most units are new or nearly so, so that callers race for them.
+                units = [max(len(self.decisions) + chance.randrange(-30, 10), 0) for _ in range(10)]
+                asks = [{"experiment": "drill", "unit": unit} for unit in units]
+                closing = [ask | {"experiment": "closing"} for ask in asks]
+                made = [
+                    post("decide", asks[0]),
+                    *post("decide/batch", {"items": asks[1:] + closing})["items"],
+                ]
+                for unit, decided in zip(units, made, strict=False):
+                    self.decisions[unit].add((decided["decision"], decided["arm"]))
+                for target in ({"decision": made[0]["decision"]}, {"unit": units[1]}):
+                    event = next(self._numbers)
+                    assert post("reward", target | {"id": event})["status"] in ("accepted", "duplicate")
+                    self.events.append(event)
+
+
+def drill(folder, kills, seed=0):
+    chance = random.Random(seed)
+    with Server(folder, "--workers", "2", experiments=[EXPERIMENT, CLOSING]) as server:
+        wait_for(lambda: server.status("closing")["updated"] and server.status("drill")["updated"])
+        callers = Callers(server)
+        with ThreadPoolExecutor(4) as pool:
+            visits = [pool.submit(callers.visit, seed + number) for number in range(4)]
+            try:
+                for _ in range(kills):
+                    _kill(server, chance)
+            finally:
+                callers.stopped.set()
+            for visit in visits:
+                visit.result()
+        wait_for(server.is_healthy)
+    return audit(server.store, callers)
+
+
+def _kill(server, chance):
+    victim = chance.choice(["learner", "learner", "worker 1", "worker 2"])
+    if victim == "learner":
+        # Its first moments are spent loading, when there is nothing to lose.
+        before = server_updated(server)
+        wait_for(lambda: server_updated(server) != before)
+    time.sleep(chance.uniform(0.0, 0.2))
+    pid = server.children()[victim]
+    assert psutil.Process(pid).ppid() == server.process.pid
+    os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: server.children()[victim] != pid)
+
+
+def server_updated(server):
+    with contextlib.closing(sqlite3.connect(server.store)) as database:
+        return database.execute("SELECT published FROM counters").fetchone()
+
+
+def audit(path, callers):
+    """Counts of what was acknowledged, and of each kind of fault."""
+    store = open_store(path)
+    with (
+        contextlib.closing(store.connect()) as connection,
+        contextlib.closing(sqlite3.connect(path)) as database,
+    ):
+        identity = read_identity(connection)
+        rows = database.execute("SELECT id, token, arm FROM trials WHERE run = 1").fetchall()
+        stored = {(identity.decision(row, token), "abcd"[arm]) for row, token, arm in rows}
+        events = [
+            key for (key,) in database.execute("SELECT event FROM rewards WHERE run = 1 AND status = 0")
+        ]
+        acknowledged = {identity.event(str(event)) for event in callers.events}
+        return {
+            "decisions": len(callers.decisions),
+            "rewards": len(acknowledged),
+            "faults": {
+                "decisions missing": len(set().union(*callers.decisions.values()) - stored),
+                "rewards missing": len(acknowledged - set(events)),
+                "stored twice": len(events) - len(set(events)) + len(rows) - len(callers.decisions),
+                "units that changed arm": sum(len(seen) > 1 for seen in callers.decisions.values()),
+                "models unlike their log": sum(
+                    not _matches_log(store, connection, name) for name in ("drill", "closing")
+                ),
+                "damaged pages": database.execute("PRAGMA integrity_check").fetchall() != [("ok",)],
+            },
+        }
+
+
+def _matches_log(store, connection, name):
+    """Whether what was learned across the kills is, bit for bit, what one unbroken pass learns."""
+    plan = read_plan(connection, name)
+    # With the clock stopped at the start, nothing new closes between the two.
+    learn_unless_served(store, connection, plan, lambda: 0.0)
+    live = learning.read_learned(connection, plan.run)
+    with connection.writing():
+        learning.forget(connection, plan.run)
+    learn_unless_served(store, connection, plan, lambda: 0.0)
+    rebuilt = learning.read_learned(connection, plan.run)
+    one, other = (ServedModel.from_bytes(each.model).learned() for each in (live, rebuilt))
+    return live.totals == rebuilt.totals and all(np.array_equal(one[key], other[key]) for key in one)
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        result = drill(folder, kills=100)
+    row = table("Kills", "Units", "Rewards", *(name.capitalize() for name in result["faults"]))
+    row(100, f"{result['decisions']:,}", f"{result['rewards']:,}", *map(int, result["faults"].values()))
