@@ -149,7 +149,9 @@ def _matches_log(store, connection, name):
     learn_unless_served(store, connection, plan, lambda: 0.0)
     rebuilt = learning.read_learned(connection, plan.run)
     one, other = (ServedModel.from_bytes(each.model).learned() for each in (live, rebuilt))
-    return live.totals == rebuilt.totals and all(np.array_equal(one[key], other[key]) for key in one)
+    return (live.totals, live.ledger) == (rebuilt.totals, rebuilt.ledger) and all(
+        np.array_equal(one[key], other[key]) for key in one
+    )
 
 
 def main():

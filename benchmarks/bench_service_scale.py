@@ -2,8 +2,15 @@
 
 import sqlite3
 import struct
+import tempfile
 import time
+from pathlib import Path
 
+import psutil
+
+from benchmarks.bench_service import BATCH, EXPERIMENTS, PLAIN, STICKY, measure
+from benchmarks.servers import Server, wait_for
+from benchmarks.table import against, table
 from manyarms.live.changes import Editor, validated
 from manyarms.store.opening import open_store
 
@@ -34,3 +41,55 @@ def fill(path, experiments, count):
         database.execute(statement, {"count": count, "now": time.time(), **split})
     database.commit()
     database.close()
+
+
+def rates(server):
+    """Decisions per CPU-second."""
+    return {
+        "Decisions": measure(server, "/v1/decide", PLAIN).per_cpu_second,
+        "Sticky decisions": measure(server, "/v1/decide", STICKY).per_cpu_second,
+        "Sticky decisions in batches": BATCH
+        * measure(server, "/v1/decide/batch", {"items": [STICKY] * BATCH}, connections=16).per_cpu_second,
+    }
+
+
+def megabytes(server):
+    """Shared pages are counted once."""
+    parent = psutil.Process(server.process.pid)
+    return sum(process.memory_full_info().pss for process in (parent, *parent.children())) / 1e6
+
+
+def timed(work):
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def main():
+    with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryDirectory() as full:
+        fill(Path(full, "store.db"), EXPERIMENTS, STORED)
+        size = Path(full, "store.db").stat().st_size
+        with Server(full) as server:
+            learning = timed(lambda: wait_for(lambda: server.status("plain")["updated"], 600))
+            server.stop()
+            restart = timed(lambda: (server.start(), server.post("decide", **STICKY)))
+            status = max(timed(lambda: server.status("sticky")) for _ in range(20))
+            with Server(empty, experiments=EXPERIMENTS) as other:
+                wait_for(lambda: other.status("plain")["updated"], 300)
+                before = rates(other)
+            after, memory = rates(server), []
+            for _ in range(6):
+                measure(server, "/v1/decide", STICKY)
+                memory.append(f"{megabytes(server):,.0f}")
+
+    row = table("Per CPU-second", "Empty store", f"{STORED:,} stored", "Ratio")
+    for label in before:
+        row(
+            label, f"{before[label]:,.0f}", f"{after[label]:,.0f}", against(after[label] / before[label], 0.7)
+        )
+    row = table(f"With {STORED:,} stored", "")
+    row("Status call, slowest of 20", against(1000 * status, 100, at_least=False, unit=" ms"))
+    row("Restart, to the first decision", against(restart, 5, at_least=False, unit=" s"))
+    row("Memory of all processes, after each further load", f"{', '.join(memory)} MB")
+    row("Learning the whole log", f"{learning:.0f} s")
+    row("Disk per decision", f"{size / STORED:.0f} bytes")

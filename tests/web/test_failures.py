@@ -118,7 +118,7 @@ def test_a_full_queue_refuses_at_once_and_a_failed_group_answers_all_its_callers
     monkeypatch.setattr(limits, "QUEUED_ITEMS", 3)
     service.define()
 
-    def broken(ledger, requests):
+    def broken(journal, requests):
         raise RuntimeError("a fault of ours")
 
     async def submit():

@@ -64,6 +64,7 @@ def _show(result: dict[str, Any]) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(f"{result['id']}: {result['reason'] or result['state']}, with {result['algorithm']}", table)
     console.print("Rewards: " + ", ".join(f"{count:,} {kind}" for kind, count in result["rewards"].items()))
+    console.print(result["summary"])
     for warning in result["warnings"]:
         console.print(f"Warning: {warning['message']}")
     console.print()

@@ -10,6 +10,7 @@ import numpy as np
 
 from manyarms.bandit.served import ServedModel
 from manyarms.core.arrays import Floats
+from manyarms.inference.conclude import favour_contenders
 from manyarms.live.plan import Plan
 from manyarms.store.learning import Snapshot
 
@@ -63,7 +64,7 @@ class Allocation:
         self._plan, self._snapshot, self._kernels = plan, snapshot, kernels
         published = json.loads(snapshot.weights) if snapshot else {"arms": [], "weights": [], "beaten": []}
         self._weights = dict(zip(published["arms"], published["weights"], strict=True))
-        self._beaten = frozenset(published["beaten"])
+        self._beaten = published["beaten"]
         self._model: ServedModel | None = None
         self._splits: dict[tuple[int, ...], Split] = {}
         self._kept = 0
@@ -99,4 +100,8 @@ class Allocation:
         serving = self._plan.serving
         if self._plan.algorithm.fixed_split:
             return weights
+        if serving.goal == "conclude":
+            contenders = np.ones(len(self._plan.roster))
+            contenders[self._beaten] = 0.0
+            favour_contenders(contenders, np.array(eligible, dtype=np.uint32), weights)
         return (1.0 - serving.floor) * weights + serving.floor / len(eligible)

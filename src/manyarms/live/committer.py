@@ -16,7 +16,7 @@ from manyarms.core.errors import InputError
 from manyarms.live import limits
 from manyarms.live.catalogue import Catalogue
 from manyarms.live.clock import Clock
-from manyarms.live.ledger import Ledger, Reply
+from manyarms.live.journal import Journal, Reply
 from manyarms.live.recorder import Handler
 from manyarms.store.contract import Connection, StoreError
 
@@ -36,10 +36,10 @@ class _Job(NamedTuple):
     done: "asyncio.Future[Replies]"
 
 
-def probe(ledger: Ledger, requests: Sequence[Any]) -> Replies:
+def probe(journal: Journal, requests: Sequence[Any]) -> Replies:
     """A handler that only writes, to show that writing works."""
-    ledger.counters.splits += 1  # A spare number: the store skips a write that changes nothing.
-    ledger.has_written = True
+    journal.counters.splits += 1  # A spare number: the store skips a write that changes nothing.
+    journal.has_written = True
     return [{}] * len(requests)
 
 
@@ -98,23 +98,23 @@ class Committer:
 
     async def _commit_group(self) -> None:
         group: list[_Job] = []
-        ledger = None
+        journal = None
         try:
             try:
                 if not await self._begin():
                     return
                 group = self._take()
-                ledger = Ledger(self._connection, self._catalogue, self._clock())
-                replies = self._answer(ledger, group)
-                ledger.finish()
-                if ledger.has_written:
+                journal = Journal(self._connection, self._catalogue, self._clock())
+                replies = self._answer(journal, group)
+                journal.finish()
+                if journal.has_written:
                     await self._loop.run_in_executor(self._disk, self._connection.commit)
                     self._note("")
             finally:
                 self._connection.rollback()
         except Exception as error:
-            if ledger:
-                ledger.abandon()
+            if journal:
+                journal.abandon()
             if not isinstance(error, StoreError):
                 _log.exception("a group of requests failed")
             self._note(str(error) or type(error).__name__)
@@ -125,7 +125,7 @@ class Committer:
             for job, answers in zip(group, replies, strict=True):
                 if not job.done.cancelled():
                     job.done.set_result(answers)
-            if not ledger.has_written:
+            if not journal.has_written:
                 await asyncio.sleep(0)
 
     async def _begin(self) -> bool:
@@ -158,14 +158,14 @@ class Committer:
         return job
 
     @staticmethod
-    def _answer(ledger: Ledger, group: list[_Job]) -> list[Replies]:
+    def _answer(journal: Journal, group: list[_Job]) -> list[Replies]:
         requests: dict[Handler, list[Any]] = {}
         starts = []
         for job in group:
             gathered = requests.setdefault(job.handler, [])
             starts.append(len(gathered))
             gathered += job.requests
-        replies = {handler: handler(ledger, gathered) for handler, gathered in requests.items()}
+        replies = {handler: handler(journal, gathered) for handler, gathered in requests.items()}
         return [
             replies[job.handler][start : start + len(job.requests)]
             for job, start in zip(group, starts, strict=True)

@@ -8,7 +8,7 @@ from manyarms.core.errors import InputError
 from manyarms.live.crawlers import is_crawler
 from manyarms.live.errors import ForbiddenError
 from manyarms.live.identity import share
-from manyarms.live.ledger import Ledger, Reply, random_words
+from manyarms.live.journal import Journal, Reply, random_words
 from manyarms.live.plan import Plan
 from manyarms.live.requests import Ask, context_text
 from manyarms.store import trials
@@ -17,7 +17,7 @@ from manyarms.store.trials import Trial
 _TO_UNIT_INTERVAL = 2.0**-53
 
 
-def decide(ledger: Ledger, asks: Sequence[Ask]) -> list[Reply | InputError]:
+def decide(journal: Journal, asks: Sequence[Ask]) -> list[Reply | InputError]:
     places: dict[tuple[str | int, bool], list[int]] = {}
     for place, ask in enumerate(asks):
         places.setdefault((ask.experiment, ask.from_browser), []).append(place)
@@ -25,7 +25,7 @@ def decide(ledger: Ledger, asks: Sequence[Ask]) -> list[Reply | InputError]:
     for (experiment, from_browser), group in places.items():
         answers: list[Any]
         try:
-            plan = ledger.catalogue.plan(str(experiment), hint=not from_browser)
+            plan = journal.catalogue.plan(str(experiment), hint=not from_browser)
             if from_browser and not plan.serving.browser:
                 raise ForbiddenError(
                     "the browser key needs config.serving.browser to be set on this experiment"
@@ -33,7 +33,7 @@ def decide(ledger: Ledger, asks: Sequence[Ask]) -> list[Reply | InputError]:
         except InputError as error:
             answers = [error] * len(group)
         else:
-            answers = _Decider(ledger, plan).answer([asks[place] for place in group])
+            answers = _Decider(journal, plan).answer([asks[place] for place in group])
         for place, answer in zip(group, answers, strict=True):
             if from_browser and isinstance(answer, dict):
                 del answer["probability"]
@@ -42,10 +42,10 @@ def decide(ledger: Ledger, asks: Sequence[Ask]) -> list[Reply | InputError]:
 
 
 class _Decider:
-    def __init__(self, ledger: Ledger, plan: Plan) -> None:
-        self._ledger, self._plan, self._identity = ledger, plan, ledger.catalogue.identity
-        self._allocation = ledger.catalogue.allocation(plan)
-        self._halt = plan.halt(ledger.now)
+    def __init__(self, journal: Journal, plan: Plan) -> None:
+        self._journal, self._plan, self._identity = journal, plan, journal.catalogue.identity
+        self._allocation = journal.catalogue.allocation(plan)
+        self._halt = plan.halt(journal.now)
         self._sticky, self._traffic, self._holdout = (
             plan.serving.sticky,
             plan.serving.traffic,
@@ -56,12 +56,12 @@ class _Decider:
         self._usual = self._allocation.split(plan.active)
 
     def answer(self, asks: list[Ask]) -> list[Reply | InputError]:
-        hashed, ledger = self._identity.unit, self._ledger
+        hashed, journal = self._identity.unit, self._journal
         keys = [None if ask.unit is None else hashed(str(ask.unit)) for ask in asks]
         if self._sticky and not self._halt:
-            after = 0 if self._sticky == "forever" else ledger.sealed(self._plan.run)
+            after = 0 if self._sticky == "forever" else journal.sealed(self._plan.run)
             units = [key for key in keys if key is not None]
-            for trial in trials.of_units(ledger.connection, self._plan.run, units, after):
+            for trial in trials.of_units(journal.connection, self._plan.run, units, after):
                 self._earlier.setdefault(trial.unit, []).append(trial)
         words = iter(random_words(2 * len(asks)))
         replies: list[Reply | InputError] = []
@@ -74,7 +74,7 @@ class _Decider:
         return replies
 
     def _answer(self, ask: Ask, key: int | None, token: int, chance: float) -> Reply:
-        plan, ledger = self._plan, self._ledger
+        plan, journal = self._plan, self._journal
         if ask.from_browser and (ask.among is not None or ask.await_exposure):
             raise ForbiddenError("the browser key cannot pass among or await_exposure")
         context = "" if ask.context is None else context_text(ask.context)
@@ -106,13 +106,13 @@ class _Decider:
             arm, probability, stored = (
                 eligible[place],
                 split.probabilities[place],
-                ledger.store(split, plan.run),
+                journal.store(split, plan.run),
             )
-        number = ledger.counters.trials = ledger.counters.trials + 1
-        text = str(ask.unit) if key is not None and ledger.catalogue.keeps_unit_ids else ""
+        number = journal.counters.trials = journal.counters.trials + 1
+        text = str(ask.unit) if key is not None and journal.catalogue.keeps_unit_ids else ""
         # A plain tuple of a Trial's fields, with whole numbers for flags: the driver is slower with others.
         fields = (
-            *(number, plan.run, ledger.now, key, token, arm, probability),
+            *(number, plan.run, journal.now, key, token, arm, probability),
             *(stored, 0 if stored else 1, 1 if ask.await_exposure else 0, 0, "", context, text),
         )
         self._rows.append(fields)
@@ -122,13 +122,13 @@ class _Decider:
 
     def _standing(self, key: int | None, eligible: tuple[int, ...], ahead: bool) -> Trial | None:
         """The unit's latest decision that still holds. Being given it now counts as its exposure."""
-        ledger = self._ledger
+        journal = self._journal
         for trial in map(Trial._make, reversed(self._earlier[key])):
-            holds = self._sticky == "forever" or ledger.is_open(self._plan, trial, ledger.now)
+            holds = self._sticky == "forever" or journal.is_open(self._plan, trial, journal.now)
             if holds and trial.arm in eligible and not (trial.held and trial.link):
                 if trial.held and not ahead:
                     self._flush()
-                    trial = ledger.expose(trial, ledger.now)
+                    trial = journal.expose(trial, journal.now)
                     self._earlier[key].append(trial)
                 return trial
         return None
@@ -156,5 +156,5 @@ class _Decider:
 
     def _flush(self) -> None:
         if self._rows:
-            trials.add(self._ledger.connection, self._rows)
-            self._rows, self._ledger.has_written = [], True
+            trials.add(self._journal.connection, self._rows)
+            self._rows, self._journal.has_written = [], True

@@ -8,8 +8,7 @@ import numpy as np
 from manyarms.core.arrays import Floats
 from manyarms.core.errors import InputError
 from manyarms.core.files import PathLike
-from manyarms.core.rewards import DEFAULT_METRIC, Rule
-from manyarms.live import totals
+from manyarms.live import evidence, totals
 from manyarms.live.catalogue import read_identity
 from manyarms.live.identity import unit_label
 from manyarms.live.plan import Plan, read_plan
@@ -18,7 +17,6 @@ from manyarms.store import experiments, trials
 from manyarms.store.contract import Connection
 from manyarms.store.trials import Trial
 from manyarms.tables import writing
-from manyarms.tables.table import plain_name
 from manyarms.tables.writer import Kind
 
 _COLUMNS: dict[str, Kind] = {
@@ -74,17 +72,11 @@ class _Sheet:
         self._connection, self._plan, self._identity = connection, plan, read_identity(connection)
         self._known: dict[int | None, str] = {self._identity.unit(unit): unit for unit in units}
         self._names = [str(arm.name) for arm in plan.roster]
-        # The default metric, alone, is the reward itself.
-        self._metrics = [] if plan.rules.metrics == {DEFAULT_METRIC: Rule()} else list(plan.rules.metrics)
-        chances = [f"probability_{name}" for name in self._names]
-        taken = set(map(plain_name, (*_COLUMNS, *chances, "context")))
-        metrics = [
-            f"metric_{name}" if plain_name(name) in taken or name.startswith("metric_") else name
-            for name in self._metrics
-        ]
+        self._metrics = list(plan.measures)
+        figures = [*plan.measures.values(), *(f"probability_{name}" for name in self._names)]
         self.columns: dict[str, Kind] = {
             **_COLUMNS,
-            **dict.fromkeys(metrics + chances, "number"),
+            **dict.fromkeys(figures, "number"),
             "context": "text",
         }
 
@@ -109,10 +101,8 @@ class _Sheet:
         ]
 
     def _chances(self, rows: list[Trial]) -> Floats:
-        numbers, places = np.unique([row.split for row in rows], return_inverse=True)
-        distinct = np.zeros((len(numbers), len(self._names)))
-        for number, (arms, probabilities) in trials.read_splits(self._connection, numbers.tolist()).items():
-            distinct[np.searchsorted(numbers, number), arms] = probabilities
-        chances = distinct[places]
+        parts = evidence.vectors(self._connection, np.array([row.split for row in rows]), len(self._names))
+        chances = np.vstack([distinct[places] for _, distinct, places in parts])
+        # A trial in the holdout has no split.
         chances[np.arange(len(rows)), [row.arm for row in rows]] = [row.probability for row in rows]
         return chances

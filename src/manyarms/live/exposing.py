@@ -6,26 +6,26 @@ from collections.abc import Sequence
 from manyarms.core.errors import InputError
 from manyarms.core.rewards import Status
 from manyarms.live.errors import ForbiddenError
-from manyarms.live.ledger import Ledger, Reply
+from manyarms.live.journal import Journal, Reply
 from manyarms.live.requests import Exposure, PastExposure, check_target
 from manyarms.store import trials
 from manyarms.store.trials import Trial
 
 
-def expose(ledger: Ledger, exposures: Sequence[Exposure]) -> list[Reply | InputError]:
+def expose(journal: Journal, exposures: Sequence[Exposure]) -> list[Reply | InputError]:
     replies: list[Reply | InputError] = []
     for exposure in exposures:
         try:
-            replies.append({"status": _expose(ledger, exposure).name.lower()})
+            replies.append({"status": _expose(journal, exposure).name.lower()})
         except InputError as error:
             replies.append(error)
     return replies
 
 
-def _expose(ledger: Ledger, exposure: Exposure) -> Status:
+def _expose(journal: Journal, exposure: Exposure) -> Status:
     check_target(exposure)
-    found = _find(ledger, exposure)
-    plan = ledger.catalogue.by_run.get(found.run) if found else None
+    found = _find(journal, exposure)
+    plan = journal.catalogue.by_run.get(found.run) if found else None
     if found is None or plan is None:
         return Status.UNMATCHED
     if exposure.from_browser and not plan.serving.browser:
@@ -33,26 +33,26 @@ def _expose(ledger: Ledger, exposure: Exposure) -> Status:
     if not found.held:
         return Status.DUPLICATE
     past = exposure.time if isinstance(exposure, PastExposure) else None
-    time = ledger.now if past is None else min(max(past, found.time), ledger.now)
+    time = journal.now if past is None else min(max(past, found.time), journal.now)
     # A sticky unit that has since been given another decision is not entered twice at once.
     is_stale = plan.serving.sticky is True and any(
-        not other.held and ledger.is_open(plan, other, time)
-        for other in trials.of_units(ledger.connection, plan.run, [found.unit or 0], found.id)
+        not other.held and journal.is_open(plan, other, time)
+        for other in trials.of_units(journal.connection, plan.run, [found.unit or 0], found.id)
     )
     if plan.halt(time) or is_stale:
         return Status.LATE
-    ledger.expose(found, time)
+    journal.expose(found, time)
     return Status.ACCEPTED
 
 
-def _find(ledger: Ledger, exposure: Exposure) -> Trial | None:
+def _find(journal: Journal, exposure: Exposure) -> Trial | None:
     if exposure.unit is None:
-        return ledger.find(exposure.decision) if exposure.decision else None
+        return journal.find(exposure.decision) if exposure.decision else None
     if exposure.from_browser:
         raise ForbiddenError("the browser key reports exposures by decision only")
     if exposure.experiment is None:
         raise InputError("experiment: this is required for an exposure by unit")
-    run = ledger.catalogue.plan(str(exposure.experiment)).run
-    unit = ledger.catalogue.identity.unit(str(exposure.unit))
-    rows = trials.of_unit(ledger.connection, unit, math.inf).get(run, [])
+    run = journal.catalogue.plan(str(exposure.experiment)).run
+    unit = journal.catalogue.identity.unit(str(exposure.unit))
+    rows = trials.of_unit(journal.connection, unit, math.inf).get(run, [])
     return next((row for row in rows if not (row.held and row.link)), None)

@@ -13,7 +13,7 @@ from manyarms.core.errors import InputError, brief
 from manyarms.core.rewards import DEFAULT_METRIC, LARGEST_VALUE, Status
 from manyarms.live import lists
 from manyarms.live.exposing import expose
-from manyarms.live.ledger import Ledger
+from manyarms.live.journal import Journal
 from manyarms.live.recorder import Recorder
 from manyarms.live.requests import PastEvent, PastExposure
 from manyarms.live.rewarding import rehearse, reward
@@ -109,8 +109,8 @@ class _Events:
                 event.id = None  # So that a summed metric refuses it: next week's file may repeat this one.
             digest.update(msgspec.json.encode([(each.decision or each.unit, each.value) for each in events]))
             with recorder.connection.reading():
-                ledger = Ledger(recorder.connection, recorder.catalogue, recorder.clock())
-                self.checked(rows, rehearse(ledger, events))
+                journal = Journal(recorder.connection, recorder.catalogue, recorder.clock())
+                self.checked(rows, rehearse(journal, events))
         self._digest = digest
 
     def batches(self) -> Iterator[tuple[list[int], list[PastEvent]]]:

@@ -124,8 +124,12 @@ class Learner:
         chances = model.probabilities(model.active, 0.0)
         if not abs(chances.sum() - 1.0) < 1e-6:
             raise ArithmeticError(f"the algorithm's probabilities add up to {chances.sum()}")
-        weights = {"recipe": plan.recipe, "arms": model.active, "weights": chances.tolist(), "beaten": []}
-        learned = Learned(plan.run, done.number, plan.recipe, saved, study.totals.to_bytes())
+        contenders = study.ledger.contenders(model.active)
+        beaten = [arm for arm in model.active if not contenders[arm]]
+        weights = {"recipe": plan.recipe, "arms": model.active, "weights": chances.tolist(), "beaten": beaten}
+        learned = Learned(
+            plan.run, done.number, plan.recipe, saved, study.totals.to_bytes(), study.ledger.to_bytes()
+        )
         periods = {period: totals.to_bytes() for period, totals in study.periods.items()}
         with connection.writing():
             if learning.position(connection, plan.run)[0] != position:

@@ -2,13 +2,14 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
 
 from manyarms.core.errors import InputError, brief, suggest
 from manyarms.core.policy import Algorithm, Layout
-from manyarms.core.rewards import RewardRules
+from manyarms.core.rewards import DEFAULT_METRIC, RewardRules, Rule
 from manyarms.live.errors import UnknownError
 from manyarms.spec.arms import ArmSpec, layout_of
 from manyarms.spec.experiment import Experiment
@@ -17,6 +18,9 @@ from manyarms.store import experiments
 from manyarms.store.contract import Connection
 
 State = Literal["running", "paused", "concluded"]
+
+# Names that an export's other columns have, or could have.
+_TAKEN = re.compile(r"(?i)(decision|time|unit|arm|period|group|status|reward|context)$|probability|metric_")
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,13 @@ class Plan:
     @cached_property
     def rules(self) -> RewardRules:
         return self.serving.rules
+
+    @cached_property
+    def measures(self) -> dict[str, str]:
+        """The metrics that are reported beside the reward, in order of name, each with its label."""
+        if self.rules.metrics == {DEFAULT_METRIC: Rule()}:
+            return {}
+        return {name: f"metric_{name}" if _TAKEN.match(name) else name for name in sorted(self.rules.metrics)}
 
     @cached_property
     def algorithm(self) -> Algorithm:

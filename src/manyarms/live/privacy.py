@@ -3,7 +3,7 @@
 import math
 
 from manyarms.live.catalogue import Catalogue, read_identity
-from manyarms.live.ledger import SPLIT_SECONDS
+from manyarms.live.journal import SPLIT_SECONDS
 from manyarms.live.plan import Plan
 from manyarms.store import erasing, learning
 from manyarms.store.contract import PATIENCE, Connection, Store

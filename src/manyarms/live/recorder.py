@@ -8,11 +8,11 @@ from manyarms.core.errors import InputError
 from manyarms.live.allocation import Kernels
 from manyarms.live.catalogue import Catalogue
 from manyarms.live.clock import Clock
-from manyarms.live.ledger import Ledger, Reply
+from manyarms.live.journal import Journal, Reply
 from manyarms.store.contract import Connection
 
 # `decide`, `reward` or `expose`: a reply or a refusal for each request, in order.
-Handler = Callable[[Ledger, Sequence[Any]], list[Reply | InputError]]
+Handler = Callable[[Journal, Sequence[Any]], list[Reply | InputError]]
 
 
 class Recorder:
@@ -22,14 +22,14 @@ class Recorder:
         self.catalogue.refresh(connection)
 
     def record(self, handler: Handler, requests: Sequence[Any]) -> list[Reply | InputError]:
-        ledger = None
+        journal = None
         try:
             with self.connection.writing():
-                ledger = Ledger(self.connection, self.catalogue, self.clock())
-                replies = handler(ledger, requests)
-                ledger.finish()
+                journal = Journal(self.connection, self.catalogue, self.clock())
+                replies = handler(journal, requests)
+                journal.finish()
         except BaseException:
-            if ledger:
-                ledger.abandon()
+            if journal:
+                journal.abandon()
             raise
         return replies

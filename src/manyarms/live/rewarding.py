@@ -9,7 +9,7 @@ import msgspec
 from manyarms.core.errors import InputError, brief
 from manyarms.core.rewards import DEFAULT_METRIC, Earned, Status, unknown_metric
 from manyarms.live.errors import ForbiddenError
-from manyarms.live.ledger import Ledger, Reply
+from manyarms.live.journal import Journal, Reply
 from manyarms.live.plan import Plan
 from manyarms.live.requests import Event, PastEvent, check_target
 from manyarms.store import rewards, trials
@@ -29,21 +29,21 @@ def read_earned(text: str) -> Earned:
     return _EARNED.decode(text) if text else {}
 
 
-def reward(ledger: Ledger, events: Sequence[Event]) -> list[Reply | InputError]:
-    joiner = _Joiner(ledger)
+def reward(journal: Journal, events: Sequence[Event]) -> list[Reply | InputError]:
+    joiner = _Joiner(journal)
     replies = [joiner.answer(event) for event in events]
     joiner.flush()
     return replies
 
 
-def rehearse(ledger: Ledger, events: Sequence[Event]) -> list[Reply | InputError]:
+def rehearse(journal: Journal, events: Sequence[Event]) -> list[Reply | InputError]:
     """What `reward` would answer, with nothing stored."""
-    return list(map(_Joiner(ledger).answer, events))
+    return list(map(_Joiner(journal).answer, events))
 
 
 class _Joiner:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._catalogue = ledger, ledger.catalogue
+    def __init__(self, journal: Journal) -> None:
+        self._journal, self._catalogue = journal, journal.catalogue
         # What this group of events has done so far, which the store does not show until it is flushed.
         self._rows: list[tuple[Any, ...]] = []
         self._earned: dict[int, str] = {}
@@ -63,7 +63,7 @@ class _Joiner:
         named = None
         if event.experiment is not None:
             named = self._catalogue.plan(str(event.experiment), hint=not event.from_browser)
-        time, until = self._ledger.now, math.inf
+        time, until = self._journal.now, math.inf
         if isinstance(event, PastEvent) and event.time is not None:
             time, until = min(event.time, time), event.time + event.precision
         if event.unit is None:
@@ -72,12 +72,12 @@ class _Joiner:
 
     def flush(self) -> None:
         if self._rows:
-            rewards.add(self._ledger.connection, self._rows)
-            trials.set_earned(self._ledger.connection, self._earned)
-            self._ledger.has_written = True
+            rewards.add(self._journal.connection, self._rows)
+            trials.set_earned(self._journal.connection, self._earned)
+            self._journal.has_written = True
 
     def _join_decision(self, event: Event, named: Plan | None, time: float) -> Status:
-        trial = self._ledger.find(event.decision) if event.decision else None
+        trial = self._journal.find(event.decision) if event.decision else None
         plan = self._catalogue.by_run.get(trial.run) if trial else None
         if plan and named and plan is not named:
             raise InputError(f"this decision is not one of the experiment {brief(named.id)}")
@@ -123,7 +123,7 @@ class _Joiner:
         """The unit's trials that an event reaches, and whether it has a decision that is yet to be shown."""
         targets: _Targets = []
         awaits_exposure = False
-        for run, rows in trials.of_unit(self._ledger.connection, unit, until).items():
+        for run, rows in trials.of_unit(self._journal.connection, unit, until).items():
             plan = self._catalogue.by_run.get(run)
             if plan is None or (plan is not named if named else plan.rules.find(event.metric) is None):
                 continue
@@ -131,7 +131,7 @@ class _Joiner:
             awaits_exposure |= any(trial.held and not trial.link for trial in rows)
             # A sticky unit that had to be given a second arm goes on earning for its first as well.
             still_open = (
-                [t for t in begun if self._ledger.is_open(plan, t, time)] if plan.serving.sticky else []
+                [t for t in begun if self._journal.is_open(plan, t, time)] if plan.serving.sticky else []
             )
             targets += [(plan, trial) for trial in still_open or begun[:1]]
         return targets, awaits_exposure
@@ -162,12 +162,12 @@ class _Joiner:
         """The run, trial, metric and route of each earlier arrival of an event."""
         if not key:
             return []
-        return rewards.seen(self._ledger.connection, owner, key) + self._seen.get((owner, key), [])
+        return rewards.seen(self._journal.connection, owner, key) + self._seen.get((owner, key), [])
 
     def _credit(
         self, event: Event, plan: Plan, trial: Trial, time: float, metric: str, mark: _Mark
     ) -> Status:
-        if not self._ledger.is_open(plan, trial, time):
+        if not self._journal.is_open(plan, trial, time):
             return self._record(event, plan, trial.id, time, Status.LATE, metric, mark)
         before = self._earned.get(trial.id, trial.earned)
         earned = plan.rules.add(read_earned(before), metric, float(event.value))
@@ -189,7 +189,7 @@ class _Joiner:
         mark: _Mark = (None, 0, ""),
         earned: tuple[str, str] = ("", ""),
     ) -> Status:
-        counters, run = self._ledger.counters, plan.run if plan else 0
+        counters, run = self._journal.counters, plan.run if plan else 0
         counters.rewards += 1
         counters.unattributed += plan is None and status == Status.UNMATCHED
         value = float(event.value)

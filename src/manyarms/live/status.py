@@ -3,7 +3,7 @@
 from typing import Any
 
 from manyarms.core.rewards import Status
-from manyarms.live import totals
+from manyarms.live import evidence, totals
 from manyarms.live.allocation import Allocation
 from manyarms.live.clock import written
 from manyarms.live.plan import Plan, read_plan
@@ -45,23 +45,22 @@ def status(connection: Connection, experiment: str, now: float) -> dict[str, Any
         found, snapshot = read_totals(connection, plan), learning.read_snapshot(connection, plan.run)
         number, recipe = learning.position(connection, plan.run)
         unattributed = read_counters(connection).unattributed
-    current = chances(plan, snapshot, now)
-    arms = [
-        {"arm": arm.name, "state": plan.arm_state(number), "probability": current.get(number, 0.0)}
-        | _figures(plan, found.table[:, totals.BANDIT, number].tolist())
-        for number, arm in enumerate(plan.roster)
-    ]
-    return describe(plan, now) | {
-        "updated": written(snapshot.time) if snapshot else None,
-        "rebuilding": snapshot is not None and (recipe != plan.recipe or number < snapshot.number),
-        "winner": None,
-        "arms": arms,
-        "comparisons": [],
-        "warnings": [],
-        "holdout": _figures(plan, found.table[:, totals.HOLDOUT].sum(axis=1).tolist()),
-        "rewards": {each.name.lower(): found.statuses[each] for each in Status}
-        | {"unattributed": unattributed},
-    }
+        ledger = evidence.read_ledger(plan, learning.read_ledger(connection, plan.run, plan.recipe))
+    current, verdict = chances(plan, snapshot, now), evidence.verdict(plan, ledger, found.days)
+    for place, arm in enumerate(verdict["arms"]):
+        arm |= {"state": plan.arm_state(place), "probability": current.get(place, 0.0)}
+        arm |= _figures(plan, found.table[:, totals.BANDIT, place].tolist()) | arm
+    return (
+        describe(plan, now)
+        | verdict
+        | {
+            "updated": written(snapshot.time) if snapshot else None,
+            "rebuilding": snapshot is not None and (recipe != plan.recipe or number < snapshot.number),
+            "holdout": _figures(plan, found.table[:, totals.HOLDOUT].sum(axis=1).tolist()),
+            "rewards": {each.name.lower(): found.statuses[each] for each in Status}
+            | {"unattributed": unattributed},
+        }
+    )
 
 
 def periods(connection: Connection, experiment: str) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ import numpy as np
 from manyarms.bandit.served import Closed, Opened, Revised, ServedModel
 from manyarms.core.arrays import Floats, Integers
 from manyarms.core.rewards import Earned
-from manyarms.live import totals
+from manyarms.live import evidence, totals
 from manyarms.live.plan import Plan
 from manyarms.live.rewarding import read_earned
 from manyarms.live.totals import Totals
@@ -19,7 +19,7 @@ from manyarms.store import experiments, learning, rewards, trials
 from manyarms.store.contract import Connection
 from manyarms.store.learning import Update
 
-_OPENED = trials.Pages("time", "arm", "holdout")
+_OPENED = trials.Pages("time", "arm", "holdout", "split")
 _CLOSED = trials.Pages("time", "arm", "holdout", "probability", "split", "earned")
 
 
@@ -32,12 +32,14 @@ class Study:
         self.model: ServedModel | None = None
         self.totals = Totals(len(self._metrics))
         self.periods: dict[int, Totals] = {}  # Those changed since the last commit.
+        self.ledger = evidence.read_ledger(plan, b"")
         self.done = Update(plan.run)
         self._arms = plan
         self._batch: list[Any] = [Opened(), Revised(), Closed()]
         if stored := learning.read_learned(connection, plan.run):
             self.model = ServedModel.from_bytes(stored.model)
             self.totals = Totals.from_bytes(stored.totals, len(self._metrics))
+            self.ledger = evidence.read_ledger(plan, stored.ledger)
             self.done = learning.updates_from(connection, plan.run, stored.number, 1)[0]
             self._arms = self._plan_at(self.done.revision)
 
@@ -58,6 +60,7 @@ class Study:
     def _model_for(self, update: Update) -> ServedModel:
         plan, before, self._arms = self.plan, self._arms, self._plan_at(update.revision)
         layout, active = self._arms.layout, self._arms.active
+        self.ledger.grow(layout.arms)
         if self.model is None:
             self.model = ServedModel(
                 plan.algorithm, layout, active, plan.rules.window, plan.serving.update_every
@@ -85,10 +88,14 @@ class Study:
         self._batch = [Opened(), Revised(), Closed()]
 
     def _open(self, rows: list[Any]) -> Opened:
-        _, times, arms, groups = _columns(rows, "-fii")
+        _, times, arms, groups, splits = _columns(rows, "-fiii")
         self._count([totals.OPENED], times, groups, arms, np.ones((1, len(rows))))
         learned = groups == totals.BANDIT
-        return Opened(arms[learned], times[learned])
+        arms, times = arms[learned], times[learned]
+        for part, *chances in evidence.vectors(self._connection, splits[learned], self.ledger.arms):
+            self.ledger.open(arms[part], *chances)
+        self.totals.span = self.totals.span or times[:1].tolist()
+        return Opened(arms, times)
 
     def _revise(self, revisions: list[rewards.Revision]) -> Revised:
         _, times, _, _, began, arms, probabilities, groups = _columns(revisions, "-f--fifi")
@@ -100,7 +107,7 @@ class Study:
         return Revised(*(column[learned] for column in columns))
 
     def _close(self, rows: list[Any]) -> Closed:
-        _, times, arms, groups, probabilities, _, _ = _columns(rows, "-fiifi-")
+        _, times, arms, groups, probabilities, splits, _ = _columns(rows, "-fiifi-")
         values = self._values([row[-1] for row in rows])
         amounts = np.vstack([np.ones(len(rows)), values[0] ** 2, values])
         self._count(
@@ -111,7 +118,13 @@ class Study:
             amounts,
         )
         learned = groups == totals.BANDIT
-        return Closed(arms[learned], values[0][learned], probabilities[learned])
+        arms, times, values = arms[learned], times[learned], values[: 1 + len(self.plan.measures), learned]
+        for part, distinct, places in evidence.vectors(self._connection, splits[learned], self.ledger.arms):
+            self.ledger.close(
+                arms[part], values.T[part], distinct, places, periods=totals.period_of(times[part])
+            )
+        self.totals.span[1:] = times[-1:].tolist() or self.totals.span[1:]
+        return Closed(arms, values[0], probabilities[learned])
 
     def _values(self, texts: list[str]) -> Floats:
         """A column for each trial: its composite reward, then each metric's raw value."""

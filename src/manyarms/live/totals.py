@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from manyarms.core.arrays import Floats, Integers
 from manyarms.core.rewards import Status
+from manyarms.spec.values import DAY
 
 PERIOD_SECONDS = 3600.0
 
@@ -34,6 +35,7 @@ class Totals:
     def __init__(self, metrics: int) -> None:
         self.table: NDArray[np.float64] = np.zeros((metric_row(metrics, False), 2, 0))
         self.statuses = [0] * len(Status)
+        self.span: list[float] = []  # When the first trial began and, once one has closed, the last that has.
 
     def add(self, rows: Sequence[int], groups: Integers, arms: Integers, amounts: Floats) -> None:
         """Add `amounts[i, j]` to row `rows[i]`, for the group and arm of event `j`."""
@@ -42,13 +44,19 @@ class Totals:
         for row, weights in zip(rows, amounts, strict=True):
             self.table[row] += np.bincount(cells, weights, 2 * width).reshape(2, width)
 
+    @property
+    def days(self) -> float:
+        return (self.span[-1] - self.span[0]) / DAY if self.span else 0.0
+
     def widen(self, arms: int) -> Self:
         if arms > self.table.shape[2]:
             self.table = np.pad(self.table, ((0, 0), (0, 0), (0, arms - self.table.shape[2])))
         return self
 
     def to_bytes(self) -> bytes:
-        return msgspec.json.encode({"table": self.table.tolist(), "statuses": self.statuses})
+        return msgspec.json.encode(
+            {"table": self.table.tolist(), "statuses": self.statuses, "span": self.span}
+        )
 
     @classmethod
     def from_bytes(cls, data: bytes, metrics: int) -> Self:
@@ -56,4 +64,5 @@ class Totals:
         if data:
             stored = msgspec.json.decode(data)
             totals.table, totals.statuses = np.array(stored["table"], dtype=np.float64), stored["statuses"]
+            totals.span = stored["span"]
         return totals

@@ -29,6 +29,7 @@ class Learned(NamedTuple):
     recipe: str  # The settings that it depends on.
     model: bytes
     totals: bytes
+    ledger: bytes
 
 
 class Snapshot(NamedTuple):
@@ -48,6 +49,7 @@ _UPDATES = _OF_RUN.where(_u.number >= given("number")).order_by(_u.number).limit
 _LEARNED = sa.select(models).where(_m.run == given("run"))
 _POSITION = sa.select(_m.number, _m.recipe).where(_m.run == given("run"))
 _TOTALS = sa.select(_m.number, _m.recipe, _m.totals).where(_m.run == given("run"))
+_LEDGER = sa.select(_m.ledger).where(_m.run == given("run"), _m.recipe == given("recipe"))
 _PERIOD = sa.select(_p.totals).where(_p.run == given("run"), _p.period == given("period"))
 _PERIODS = sa.select(_p.period, _p.totals).where(_p.run == given("run")).order_by(_p.period)
 _PUBLISHED = sa.select(snapshots).where(_s.published > given("published"))
@@ -81,6 +83,10 @@ def position(connection: Connection, run: int) -> tuple[int, str]:
 def read_totals(connection: Connection, run: int) -> tuple[int, str, bytes]:
     """The position and recipe of a run's totals, and the totals, without its model."""
     return connection.one(_TOTALS, run=run) or (0, "", b"")
+
+
+def read_ledger(connection: Connection, run: int, recipe: str) -> bytes:
+    return bytes((connection.one(_LEDGER, run=run, recipe=recipe) or (b"",))[0])
 
 
 def write_learned(connection: Connection, learned: Learned, by_period: Mapping[int, bytes]) -> None:

@@ -90,7 +90,7 @@ sa.Index(
 updates = _table(
     "updates", 2, run=int, number=int, time=float, revision=int, trial=int, reward=int, sealed=int
 )
-models = _table("models", run=int, number=int, recipe=str, model=bytes, totals=bytes)
+models = _table("models", run=int, number=int, recipe=str, model=bytes, totals=bytes, ledger=bytes)
 periods = _table("periods", 2, run=int, period=int, totals=bytes)
 snapshots = _table(
     "snapshots", run=int, published=int, number=int, revision=int, time=float, weights=str, model=bytes

@@ -23,7 +23,7 @@ def random_words(count: int) -> "array[int]":
     return array("Q", os.urandom(8 * count))
 
 
-class Ledger:
+class Journal:
     """The time is read under the write lock, so that the log's times are in the order of its ids."""
 
     def __init__(self, connection: Connection, catalogue: Catalogue, now: float) -> None:
