@@ -11,7 +11,8 @@ import psutil
 from benchmarks.bench_service import BATCH, EXPERIMENTS, PLAIN, STICKY, measure
 from benchmarks.servers import Server, wait_for
 from benchmarks.table import against, table
-from manyarms.live.changes import Editor, validated
+from manyarms.live.changes import Editor
+from manyarms.live.plan import validated
 from manyarms.store.opening import open_store
 
 STORED = 10_000_000

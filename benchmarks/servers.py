@@ -14,7 +14,7 @@ import psutil
 KEYS = {role: f"{role}-key-for-local-use" for role in ("admin", "server", "browser")}
 
 
-def wait_for(condition, seconds=90):
+def wait_for(condition, seconds=240):
     """The condition's first true value. The limit is generous, since a first run compiles."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

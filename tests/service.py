@@ -6,11 +6,11 @@ import msgspec
 
 from manyarms.core.errors import InputError
 from manyarms.live import requests, status
-from manyarms.live.changes import Editor, validated
+from manyarms.live.changes import Editor
 from manyarms.live.deciding import decide
 from manyarms.live.exposing import expose
 from manyarms.live.learner import Learner
-from manyarms.live.plan import read_plan
+from manyarms.live.plan import read_plan, validated
 from manyarms.live.recorder import Recorder
 from manyarms.live.rewarding import reward
 from manyarms.store.opening import open_store

@@ -1,9 +1,9 @@
 import pytest
 
 from manyarms import InputError
-from manyarms.live.changes import history, validated
+from manyarms.live.changes import history
 from manyarms.live.files import apply_file
-from manyarms.live.plan import read_plan
+from manyarms.live.plan import read_plan, validated
 from tests.service import experiment, total
 
 

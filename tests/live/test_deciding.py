@@ -160,7 +160,7 @@ def test_a_new_arm_is_shown_before_the_learner_has_heard_of_it(service):
     service.change("add_arm", "x", {"name": "d", "value": {"colour": "red"}})
     shown = [each for each in service.decide_many(range(2000)) if each["arm"] == "d"]
     assert shown[0]["value"] == {"colour": "red"}
-    assert shown[0]["probability"] == pytest.approx(0.495, abs=0.01)
+    assert shown[0]["probability"] == pytest.approx(0.2, abs=0.01)
 
 
 def test_contexts_are_stored_raw_and_within_limits(service):

@@ -95,5 +95,7 @@ def test_keys_are_made_once_stored_hashed_and_rotated(service):
     ]:
         with pytest.raises(InputError, match=cause):
             keys.set_up(connection, environment, file, False)
+    keys.set_up(connection, {"MANYARMS_ADMIN_KEY": "another key"}, file, False)
+    assert (role(made["MANYARMS_ADMIN_KEY"]), "ADMIN" in file.read_text()) == (None, False)
     with pytest.raises(InputError, match="at least 16"):
         keys.set_up(connection, {"MANYARMS_ADMIN_KEY": "short"}, file, True)

@@ -1,3 +1,4 @@
+import hashlib
 import sqlite3
 
 import pytest
@@ -15,6 +16,13 @@ from tests.service import DAY, Service, sql
 def test_only_the_owner_can_read_the_store(service):
     service.define()
     assert {path.stat().st_mode & 0o077 for path in service.store.path.parent.iterdir()} == {0}
+
+
+def test_the_schema_changes_only_with_a_migration(service):
+    columns = "SELECT m.name, c.name, c.type FROM sqlite_schema m"
+    columns += " LEFT JOIN pragma_table_info(m.name) c ORDER BY 1, 2"
+    digest = hashlib.sha256(str(service.sql(columns)).encode()).hexdigest()[:12]
+    assert digest == {1: "b67388e4620e"}[migrations.latest()]
 
 
 def test_migrations_run_in_order_and_all_or_nothing(tmp_path, monkeypatch):

@@ -213,3 +213,12 @@ def test_metrics_cover_every_worker(server, define):
     wait_for(lambda: read("manyarms_trials_total", experiment=name) == 10)
     assert read("manyarms_arm_probability", experiment=name) == pytest.approx(1)
     assert read("manyarms_healthy") == 2
+
+
+def test_a_request_cannot_name_a_file_to_read(server, tmp_path):
+    (tmp_path / "past.csv").write_text("arm,reward\na,1\n")
+    for given in (
+        {"history": str(tmp_path / "past.csv")},
+        {"world": {"history": str(tmp_path / "past.csv")}},
+    ):
+        assert server.http.put("/v1/experiments/reads", json={"arms": ["a"]} | given).status_code == 400

@@ -90,3 +90,9 @@ def test_a_connection_can_change_to_other_calls_and_back(server, define):
             replies.append(receive())
     assert [status for status, _ in replies] == [200, 200, 200, 200, 400]
     assert replies[0] == replies[1] == replies[3]
+
+
+def test_headers_are_limited(server):
+    with connected(server) as (send, receive):
+        send(b"POST /v1/decide HTTP/1.1\r\nX: ".ljust(64 * 2**10 + 1, b"x"))
+        assert receive() == (400, b"The headers are over the limit of 64 KiB.")

@@ -38,16 +38,16 @@ class Kernels:
 
     def __init__(self, wait: bool) -> None:
         self._wait = wait
-        self._ready: dict[tuple[int, str], bool] = {}
+        self._ready: dict[tuple[int, int], bool] = {}
 
     def are_ready(self, plan: Plan, snapshot: Snapshot) -> bool:
-        key = (plan.run, json.loads(snapshot.weights)["recipe"])
+        key = (plan.run, snapshot.revision)
         if not self._wait and key not in self._ready:
             self._ready[key] = False
             threading.Thread(target=self._load, args=(key, snapshot.model), daemon=True).start()
         return self._wait or self._ready[key]
 
-    def _load(self, key: tuple[int, str], saved: bytes) -> None:
+    def _load(self, key: tuple[int, int], saved: bytes) -> None:
         try:
             model = ServedModel.from_bytes(saved)
             model.probabilities(model.active, 0.0)
@@ -82,19 +82,18 @@ class Allocation:
         return split
 
     def _weigh(self, eligible: tuple[int, ...]) -> tuple[Floats, bool]:
+        """The algorithm's probabilities, and whether they will be the same if asked for again."""
         even = 1.0 / len(eligible)
         weights = np.array([self._weights.get(arm, even) for arm in eligible])
         if self._snapshot is None or eligible == tuple(self._weights):
             return weights, True
-        if self._model is None and self._kernels and self._kernels.are_ready(self._plan, self._snapshot):
-            self._model = ServedModel.from_bytes(self._snapshot.model)
-            if tuple(self._model.active) != self._plan.active:
-                self._model.change_arms(self._plan.layout, self._plan.active)
-        if self._model is not None:
+        is_known = all(arm in self._weights for arm in eligible)
+        if is_known and self._kernels and self._kernels.are_ready(self._plan, self._snapshot):
+            self._model = self._model or ServedModel.from_bytes(self._snapshot.model)
             return self._model.probabilities(eligible, 0.0), True
-        # For the moment that the model takes to load, the published weights are shared among these arms.
+        # Until the model has loaded, or the learner has heard of a new arm, the published weights will do.
         total = weights.sum()
-        return (weights / total if total > 0.0 else np.full(len(eligible), even)), False
+        return (weights / total if total > 0.0 else np.full(len(eligible), even)), not is_known
 
     def _mix(self, eligible: tuple[int, ...], weights: Floats) -> Floats:
         serving = self._plan.serving

@@ -4,27 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic import ValidationError
-
 from manyarms.core.errors import InputError, brief
-from manyarms.core.settings import first_problem
 from manyarms.live.clock import written
 from manyarms.live.differences import summarise
 from manyarms.live.errors import ConflictError, StaleError
-from manyarms.live.plan import Plan, read_plan
+from manyarms.live.plan import Plan, read_plan, validated
 from manyarms.spec import limits
 from manyarms.spec.experiment import Experiment
-from manyarms.spec.source import Source
 from manyarms.store import experiments, rewards
 from manyarms.store.contract import Connection
 from manyarms.store.settings import next_revision
-
-
-def validated(given: Any) -> Experiment:
-    try:
-        return Experiment.model_validate(given)
-    except ValidationError as error:
-        raise Source(given).error(*first_problem(error)) from None
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import hashlib
 import hmac
 import os
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from manyarms.core.errors import InputError
@@ -45,9 +45,10 @@ def set_up(connection: Connection, environment: Mapping[str, str], file: Path, e
         keys = keys + [Key(_digest(key), role, None) for role, key in made.items()]
         if keys != before:
             write_keys(connection, keys)
-        if made:
+        replaced = [key.role for key in before if key not in keys]
+        if made or (replaced and file.exists()):
             # Before the commit, so that a key is never in force without having been handed over.
-            _hand_over(file, made)
+            _hand_over(file, made, replaced)
     return list(made)
 
 
@@ -88,12 +89,12 @@ def _new_key(role: str) -> str:
     return f"ma_{role}_{secrets.token_hex(24)}"
 
 
-def _hand_over(file: Path, keys: Mapping[str, str]) -> None:
+def _hand_over(file: Path, keys: Mapping[str, str], stale: Sequence[str] = ()) -> None:
     """Write keys as shell variables, in a file that only its owner can read."""
     draft = file.with_name(f".{secrets.token_hex(8)}.part")
     try:
         lines = file.read_text().splitlines() if file.exists() else []
-        lines = [line for line in lines if not any(variable(role) in line for role in keys)]
+        lines = [line for line in lines if not any(variable(role) in line for role in (*keys, *stale))]
         lines += [f"export {variable(role)}={key}" for role, key in keys.items()]
         with open(draft, "x", opener=lambda path, flags: os.open(path, flags, 0o600)) as out:
             out.write("\n".join(lines) + "\n")

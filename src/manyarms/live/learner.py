@@ -126,7 +126,7 @@ class Learner:
             raise ArithmeticError(f"the algorithm's probabilities add up to {chances.sum()}")
         contenders = study.ledger.contenders(model.active)
         beaten = [arm for arm in model.active if not contenders[arm]]
-        weights = {"recipe": plan.recipe, "arms": model.active, "weights": chances.tolist(), "beaten": beaten}
+        weights = {"arms": model.active, "weights": chances.tolist(), "beaten": beaten}
         learned = Learned(
             plan.run, done.number, plan.recipe, saved, study.totals.to_bytes(), study.ledger.to_bytes()
         )

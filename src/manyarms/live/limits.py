@@ -1,5 +1,6 @@
 """Limits on what callers send. Each is well above real use, and is checked before any work is done."""
 
+HEAD_BYTES = 64 * 2**10
 BODY_BYTES = 256 * 2**10
 BATCH_BYTES = 4 * 2**20
 BATCH_ITEMS = 1_000

@@ -5,15 +5,19 @@ import json
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
+
+from pydantic import ValidationError
 
 from manyarms.core.errors import InputError, brief, suggest
 from manyarms.core.policy import Algorithm, Layout
 from manyarms.core.rewards import DEFAULT_METRIC, RewardRules, Rule
+from manyarms.core.settings import first_problem
 from manyarms.live.errors import UnknownError
 from manyarms.spec.arms import ArmSpec, layout_of
 from manyarms.spec.experiment import Experiment
 from manyarms.spec.serving import Serving
+from manyarms.spec.source import Source
 from manyarms.store import experiments
 from manyarms.store.contract import Connection
 
@@ -21,6 +25,13 @@ State = Literal["running", "paused", "concluded"]
 
 # Names that an export's other columns have, or could have.
 _TAKEN = re.compile(r"(?i)(decision|time|unit|arm|period|group|status|reward|context)$|probability|metric_")
+
+
+def validated(given: Any) -> Experiment:
+    try:
+        return Experiment.model_validate(given)
+    except ValidationError as error:
+        raise Source(given).error(*first_problem(error)) from None
 
 
 @dataclass(frozen=True)
@@ -126,8 +137,15 @@ class Plan:
     @classmethod
     def of(cls, change: experiments.Change) -> Self:
         stored = json.loads(change.plan)
+        try:
+            definition = validated(stored["definition"])
+        except InputError as error:
+            hint = "if it uses an algorithm of your own, pass --plugin"
+            raise InputError(
+                f"cannot load the stored experiment {brief(change.experiment)}: {error}; {hint}"
+            ) from None
         return cls(
-            Experiment.model_validate(stored["definition"]),
+            definition,
             stored["run"],
             tuple(ArmSpec.model_validate(arm) for arm in stored["roster"]),
             frozenset(stored["paused"]),

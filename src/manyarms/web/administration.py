@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, StrictInt, StrictS
 from manyarms.core.errors import InputError, brief
 from manyarms.live import changes, limits, privacy, status
 from manyarms.live.changes import Editor
-from manyarms.live.plan import Plan, read_plan
+from manyarms.live.plan import Plan, read_plan, validated
 from manyarms.store import experiments
 from manyarms.store.contract import Connection
 from manyarms.web.options import Options
@@ -117,7 +117,7 @@ def administration(options: Options) -> APIRouter:
     def define(
         id: str, body: Annotated[Reply, Body()], response: Response, if_match: IfMatch = None
     ) -> Reply:
-        given = changes.validated({"id": id} | body)
+        given = validated({"id": id} | body)
         if given.id != id:
             raise InputError(f"id: the body has {brief(given.id)}, and the address has {brief(id)}")
         return edit(response, if_match, lambda editor: editor.define(given))

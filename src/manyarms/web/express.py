@@ -14,7 +14,7 @@ import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from manyarms.core.errors import InputError
-from manyarms.live import keys
+from manyarms.live import keys, limits
 from manyarms.live.committer import Replies
 from manyarms.live.requests import decode
 from manyarms.store.contract import StoreError
@@ -26,6 +26,27 @@ _ROUTES = {path.encode(): route for path, route in TRAFFIC_ROUTES.items() if not
 _UNUSUAL = frozenset((b"expect", b"origin", b"transfer-encoding", b"upgrade"))
 _LONGEST_BYTES = 32 * 2**10
 _REPLY = b"HTTP/1.1 %b\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
+
+
+class _Ordinary(HttpToolsProtocol):
+    """uvicorn's protocol, which on its own would go on reading headers without end."""
+
+    _head_bytes: int | None = 0  # None while a body is being read.
+
+    def data_received(self, data: bytes) -> None:
+        if self._head_bytes is not None:
+            self._head_bytes += len(data)
+        super().data_received(data)
+        if (self._head_bytes or 0) > limits.HEAD_BYTES:
+            self.send_400_response(f"The headers are over the limit of {limits.HEAD_BYTES // 2**10} KiB.")
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = None
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._head_bytes = 0
+        super().on_message_complete()
 
 
 class Express(asyncio.Protocol):
@@ -148,7 +169,7 @@ class Express(asyncio.Protocol):
 
     def _hand_over(self) -> None:
         self.connection_lost(None)
-        protocol = HttpToolsProtocol(**self._for_uvicorn)
+        protocol = _Ordinary(**self._for_uvicorn)
         protocol.connection_made(self._transport)
         self._transport.set_protocol(protocol)
         protocol.data_received(self._received)

@@ -25,6 +25,7 @@ from manyarms.web.worker import Worker
 def monitoring(worker: Worker) -> APIRouter:
     router = APIRouter(tags=["operations"])
 
+    @router.head("/healthz", include_in_schema=False)
     @router.get("/healthz", summary="Whether commits and the learner work", openapi_extra={"security": []})
     async def health() -> JSONResponse:
         troubles = await worker.troubles()
