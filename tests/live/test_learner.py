@@ -1,3 +1,6 @@
+import gc
+import sys
+
 import numpy as np
 import pytest
 
@@ -177,3 +180,16 @@ def test_one_broken_experiment_does_not_stop_the_others(service):
     assert list(service.learner.failures) == ["x"]
     assert total(status.status(service.connection, "y", service.now), "pending") == 1
     assert read_plan(service.connection, "x").state == "running"
+
+
+def test_memory_levels_off_over_many_unrewarded_decisions_and_snapshots(service):
+    service.define()
+    blocks = []
+    for number in range(100):
+        service.decide_many(range(number * 1000, (number + 1) * 1000), among=["a", "b"])
+        service.learn(10)
+        if number in (19, 99):
+            gc.collect()
+            blocks.append(sys.getallocatedblocks())
+    # One object kept per decision would be 80,000, and one model per snapshot about 20,000.
+    assert blocks[1] - blocks[0] < 5000
