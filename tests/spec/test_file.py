@@ -76,6 +76,8 @@ def test_other_ways_to_say_the_same(read, right, typed):
         ("p: 0.2", "p:0.2", 6, "space after the colon"),
         ("p: 0.1", "p:0.1", 5, "space after the colon"),
         ("p: 0.1", "p = 0.1", 5, "key: value"),
+        ("p: 0.1", "p:\xa00.1", 5, "non-breaking space"),
+        ("experiments:", "```yaml\nexperiments:", 1, "remove the ``` lines"),
         ("p: 0.1", "p: .nan", 5, "finite"),
         ("p: 0.1", "p: {10: 0.1}", 5, "start at step 0"),
         ("p: 0.1", "p: {0: 0.1, 50.000: 0.2}", 5, "50.000 is ambiguous"),

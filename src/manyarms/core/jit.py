@@ -11,6 +11,7 @@ that they cannot allocate: scratch space is part of a component.
 import contextlib
 import functools
 import inspect
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -145,8 +146,28 @@ def _compile(kernel: Any, kinds: tuple[Any, ...], classes: tuple[type, ...], rel
         dispatcher = numba.njit(cache=folder is not None, **options)(kernel)
     finally:
         numba.config.CACHE_DIR = previous
-    with event.install_listener("numba:compile", _CompileListener()):
+    with event.install_listener("numba:compile", _CompileListener()), _keeping_interrupts():
         return dispatcher.compile(kinds)
+
+
+@contextlib.contextmanager
+def _keeping_interrupts() -> Iterator[None]:
+    """Ctrl-C during code generation is raised in a callback from LLVM, where Python would drop it."""
+    usual, interrupts = sys.unraisablehook, []
+
+    def keep(dropped: Any) -> None:
+        if dropped.exc_type is KeyboardInterrupt:
+            interrupts.append(dropped)
+        else:
+            usual(dropped)
+
+    sys.unraisablehook = keep
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
+        if interrupts:
+            raise KeyboardInterrupt from None
 
 
 def _classes(part: object) -> Iterator[type]:

@@ -9,6 +9,7 @@ _COUNTING_KEY = re.compile(r"runs|trials|arrives|retires|half-life|.*-(steps|del
 _POINTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _CAUSES = {
     r"'\\t'": "YAML does not allow tabs here; indent with spaces",
+    "'`'": "remove the ``` lines around the file, or put quotes around text that starts with `",
     "mapping values are not allowed": (
         "a colon is out of place; check the indentation, and put quotes around text that holds ': '"
     ),
@@ -28,6 +29,10 @@ def syntax_fault(error: MarkedYAMLError) -> tuple[int, str]:
     # A missing colon, quote or bracket is noticed only on a later line.
     unfinished = re.search("simple key|quoted scalar|flow", str(error.context))
     line = marks[0] if unfinished else marks[-1]
+    # Text pasted from a web page holds these, and YAML takes them for letters.
+    for number, text in enumerate(str(getattr(error.problem_mark, "buffer", "")).splitlines()[:line], 1):
+        if re.match(r"[ -]*([\w-]+:)?\xa0", text):
+            return number, "this line has a non-breaking space; type an ordinary one in its place"
     if duplicate := re.match(r'found duplicate key "(.*?)"', problem):
         return line, f"the key {duplicate[1]!r} is given twice"
     for sign, cause in _CAUSES.items():

@@ -1,0 +1,116 @@
+"""The traps of compiling and caching."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import manyarms as ma
+from benchmarks.timing import outcome
+from manyarms.core import cache, jit
+
+PACKAGE = Path(ma.__file__).parent
+PROBE = """
+import numpy as np
+from manyarms.bandit import kernels
+from manyarms.core import jit
+from manyarms.algorithms.uniform import EvenSplit
+compiled, out = [], np.zeros(2)
+parts = EvenSplit(2), kernels.Chooser(out, np.arange(2, dtype=np.uint32), out, np.zeros(2, np.uint64), 0.5)
+with jit.on_compile(lambda: compiled.append(1)):
+    jit.specialise(kernels.weigh, *parts)(*parts)
+print(out[0], bool(compiled))
+"""
+
+
+def _read(part):
+    return part.value()
+
+
+def make_part(number):
+    @ma.component
+    class Part(NamedTuple):
+        values: np.ndarray
+
+        def value(self):
+            return self.values[number]
+
+    return Part(np.array([10.0, 20.0]))
+
+
+def test_the_cache_serves_other_processes_until_a_callee_changes(tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / "manyarms")
+    environment = os.environ | {"MANYARMS_CACHE": str(tmp_path / "cache")}
+
+    def probe():
+        return subprocess.check_output([sys.executable, "-c", PROBE], cwd=tmp_path, env=environment).split()
+
+    assert probe() == [b"0.5", b"True"]
+    assert probe() == [b"0.5", b"False"]
+    callee = tmp_path / "manyarms" / "algorithms" / "uniform.py"
+    callee.write_text(callee.read_text().replace("1.0 / len(eligible)", "0.0"))
+    assert probe() == [b"0.25", b"True"]
+
+
+def test_every_package_with_compiled_code_is_in_the_digest():
+    marks = ("@component", "@helper", "@outlined", "@vectorised", "@if_method")
+    compiled = [path for path in PACKAGE.rglob("*.py") if any(mark in path.read_text() for mark in marks)]
+    assert {path.relative_to(PACKAGE).parts[0] for path in compiled} <= set(cache.COMPILED_PACKAGES)
+
+
+def test_a_redefined_class_runs_its_new_code_and_is_never_cached(monkeypatch):
+    monkeypatch.setattr(cache, "folder_for", lambda _: pytest.fail("a user's class was cached"))
+    old, new = make_part(0), make_part(1)
+    assert [jit.specialise(_read, part)(part) for part in (old, new, old)] == [10, 20, 10]
+
+
+def test_ctrl_c_inside_a_callback_from_llvm_is_not_lost(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    part = make_part(0)
+    with monkeypatch.context() as patch:
+        patch.setattr("llvmlite.binding.ExecutionEngine._find_module_ptr", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            jit.specialise(_read, part)
+    assert jit.specialise(_read, part)(part) == 10
+
+
+def test_tests_check_bounds():
+    part = make_part(2)
+    with pytest.raises(IndexError):
+        jit.specialise(_read, part)(part)
+
+
+def test_settings_arms_and_worlds_are_data_and_compile_nothing_more(monkeypatch):
+    outcome([0.1], "epsilon-greedy", trials=5)
+    ma.Bandit(["a", "b"], "epsilon-greedy").choose()
+    monkeypatch.setattr(jit, "_compile", lambda *_: pytest.fail("compiled again"))
+    algorithm = ma.EpsilonGreedy(epsilon=1, anneal=True, half_life=9)
+    arms = [{"type": "normal", "mean": 1, "sd": 1}, {"p": {0: 0, 3: 1}}]
+    assert outcome(arms, algorithm, trials=9, update_steps=4).trials.sum() == pytest.approx(9)
+    assert ma.Bandit(range(9), algorithm, floor=1).choose(among=[4]) == 4
+
+
+def test_only_old_folders_of_our_own_are_pruned(tmp_path):
+    old, recent, foreign = (
+        tmp_path / name for name in (f"kernels-{'0' * 16}", f"kernels-{'1' * 16}", "notes")
+    )
+    for folder in (old, recent, foreign):
+        folder.mkdir()
+    os.utime(old, (0, 0))
+    os.utime(foreign, (0, 0))
+    cache.prune(tmp_path)
+    assert set(tmp_path.iterdir()) == {recent, foreign}
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("MANYARMS_CACHE", str(tmp_path / "file" / "cache"))
+    monkeypatch.setattr(cache, "_version_folder", cache._version_folder.__wrapped__)
+    assert cache.folder_for("kernel") is None
