@@ -192,6 +192,7 @@ def test_the_schema_flags_what_the_reader_refuses():
     jsonschema.Draft202012Validator.check_schema(schema)
     validator = jsonschema.Draft202012Validator(schema)
     assert validator.is_valid(YAML().load(CLEAN))
+    assert validator.is_valid(YAML().load(CLEAN.replace("0.1", "10%")))
     wrong = [
         ("trials", "trails"),
         ("-greedy", "-gredy"),

@@ -7,6 +7,7 @@ from manyarms.spec.experiment import ExperimentFile
 from manyarms.spec.simulation import SimulationSpec
 
 _BOUNDS = {"ge": "minimum", "le": "maximum", "gt": "exclusiveMinimum", "lt": "exclusiveMaximum"}
+_PERCENT = {"type": ["number", "string"], "pattern": "%$"}
 
 
 def json_schema() -> dict[str, Any]:
@@ -29,10 +30,11 @@ def json_schema() -> dict[str, Any]:
 
 
 def _standard(part: Any) -> Any:
-    """pydantic leaves a bound that follows a validator under its own name, which editors ignore."""
+    """Let a share be a percentage, and rename the bounds that pydantic leaves under its own names."""
     if isinstance(part, dict):
         named = sorted(part.items(), key=lambda item: item[0] in _BOUNDS)  # The later, tighter bound wins.
-        return {_BOUNDS.get(key, key): _standard(value) for key, value in named}
+        share = _PERCENT if (part.get("minimum"), part.get("maximum")) == (0, 1) else {}
+        return {_BOUNDS.get(key, key): _standard(value) for key, value in named} | share
     return list(map(_standard, part)) if isinstance(part, list) else part
 
 
