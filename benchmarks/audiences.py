@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from manyarms.analysis.cells import Cells
 from manyarms.core.arrays import all_arms
 from manyarms.core.jit import specialise
 from manyarms.inference.boundary import LEVEL
 from manyarms.inference.conclude import mark_contenders
 from manyarms.inference.pairs import new_pairs
 
-TWISTS = ("contextual allocation", "unequal eligibility")
+TWISTS = ("contextual allocation", "unequal eligibility", "contextual, with the chosen arm's probability only")
 SHARES, RATES = (0.7, 0.3), (0.08, 0.01)
 
 
@@ -27,9 +28,33 @@ def false_winners(arms, twist, runs, periods, period_trials):
         won = random.binomial(shown, np.array(RATES)[:, None] * (1 + period / periods))
         trials, clicks = trials + shown, clicks + won
         log[:, period] = np.stack([chances, shown, won], axis=2)
+    if twist == TWISTS[2]:
+        return np.mean([_ever_wins_weighted(run) for run in log])
     parts = (all_arms(arms), np.zeros(arms))
     kernel = specialise(_ever_wins, new_pairs(arms), *parts, log[0])
     return np.mean([kernel(new_pairs(arms), *parts, run) for run in log])
+
+
+def _ever_wins_weighted(run):
+    """As `analyze` weights a log that lacks the other arms' probabilities, in periods five times as long."""
+    chances, shown, won = run.reshape(-1, 10, *run.shape[2:]).transpose(2, 0, 1, 3)
+    weights = np.array([(shown / chances**power).sum(axis=1).ravel() for power in range(4)])
+    weighted = np.array([[(won / chances**power).sum(axis=1).ravel() for power in (1, 2, 2)]])
+    arms, unused = run.shape[-1], np.zeros(0)
+    totals = Cells(unused, unused, unused, unused, weights, weighted).effective(0).reshape(3, -1, arms)
+    pairs = new_pairs(arms)
+    pairs.scale.see(100.0, 30.0, 30.0, 30.0)  # `analyze` learns that these are clicks from the plain totals.
+    pairs.scale.settle_if_known()
+    arguments = (pairs, all_arms(arms), np.zeros(arms), totals)
+    return specialise(_ever_wins_by_period, *arguments)(*arguments)
+
+
+def _ever_wins_by_period(pairs, arms, marks, totals):
+    for period in range(totals.shape[1]):
+        pairs.add_period(arms, totals[0, period], totals[1, period], totals[2, period])
+        if mark_contenders(pairs, arms, LEVEL, marks) >= 0:
+            return True
+    return False
 
 
 def _ever_wins(pairs, arms, marks, run):

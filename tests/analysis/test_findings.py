@@ -100,6 +100,15 @@ def test_lost_rows_raise_the_alarm_under_moving_weights(arms):
     assert "sample-ratio" in analysed(log[(log.arm != "a") | (log.index % 4 > 0)], probability="p")[1]
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_bandit_with_no_floor_that_drops_arms_raises_no_alarm(seed):
+    time = np.linspace(0, 1, 30_000)[:, None]
+    chances = np.maximum([1, 1, 1] - time * [6, 3, 0], 0) ** 3
+    log = drawn(chances / chances.sum(axis=1, keepdims=True), [0.05, 0.05, 0.15], seed)
+    result, codes = analysed(log, probability="p")
+    assert (result["winner"], codes) == ("c", set())
+
+
 def test_totals_give_what_their_trials_give():
     log = drawn(np.full((20_000, 2), 0.5), [0.1, 0.13])
     log = log.assign(

@@ -5,6 +5,8 @@ import datetime
 import math
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from manyarms.core.errors import InputError, brief
 from manyarms.tables import Column, Table
 
@@ -43,6 +45,23 @@ def read_clock(table: Table, given: str | None, taken: list[str], trials: float,
         if name is not None and name not in taken and not _is_duration(table, name):
             return _clock(table, name, trials, arms, is_period=name == table.first_of(*_PERIOD_NAMES))
     return Clock()
+
+
+def row_clock(table: Table, arm: Column, probability: Column, reward: str, arms: int) -> Clock:
+    """Stretches of rows, for a log with moving probabilities and no time, unless it has been sorted.
+
+    Weighting by probability is sound either way, and far more precise where the weights are alike.
+    """
+    if not table.query(f"SELECT 1 FROM rows GROUP BY {arm} HAVING max({probability}) > min({probability})"):
+        return Clock()
+    rises, falls, rows = np.zeros(3), np.zeros(3), 0
+    for batch in table.stream(f"SELECT {arm}, {probability}, {reward} FROM rows"):
+        steps = np.diff(batch, axis=1)
+        rises, falls, rows = rises + (steps > 0).sum(axis=1), falls + (steps < 0).sum(axis=1), rows + len(batch[0])
+    if (np.minimum(rises, falls) <= arms).any():
+        return Clock()
+    size = max(2 * _TRIALS_PER_ARM * arms, rows * arms // _MOST_CELLS)
+    return Clock(f"((row - 1) // {size} * {size} + 1)::DOUBLE", f"each {size:,} rows")
 
 
 def _is_duration(table: Table, name: str) -> bool:

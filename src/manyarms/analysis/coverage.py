@@ -14,6 +14,8 @@ from manyarms.inference.health import Notice, notice
 # Probabilities are often written with two decimals.
 _ROUNDING = 0.02
 _RHO = 4.0
+# Trials per arm in a stretch of periods, and how many of them show that an arm was in play.
+_STRETCH, _PLAINLY_IN_PLAY = 100, 10
 
 
 def shared_probabilities(cells: Cells) -> Floats | None:
@@ -37,16 +39,14 @@ def expected_counts(cells: Cells, arms: int) -> Floats | None:
 
 def check_coverage(cells: Cells, names: Sequence[Arm], level: float) -> list[Notice]:
     """An arm's weights add up to about all the trials, unless some had no chance of it or rows are lost."""
-    arms, last = len(names), len(cells.keys) - 1
-    starts, ends = np.full(arms, last + 1), np.full(arms, -1)
-    np.minimum.at(starts, cells.arms, cells.periods)
-    np.maximum.at(ends, cells.arms, cells.periods)
-    # An arm may have come or gone in the middle of a period.
-    starts, ends = starts + (starts > 0), ends - (ends < last)
-    inside = (cells.periods >= starts[cells.arms]) & (cells.periods <= ends[cells.arms])
-    running = np.append(0, cells.by_period(cells.weights[0]).cumsum())
-    due = np.maximum(running[np.clip(ends + 1, 0, last + 1)] - running[np.minimum(starts, last + 1)], 0)
-    covered, noise = (cells.by_arm(cells.weights[power] * inside, arms) for power in (1, 2))
+    arms, by_period = len(names), cells.by_period(cells.weights[0])
+    stretches = np.unique((by_period.cumsum() - by_period) // (_STRETCH * arms), return_inverse=True)[1]
+    places, size = stretches[cells.periods] * arms + cells.arms, (stretches[-1] + 1) * arms
+    trials, first, second = (np.bincount(places, row, size).reshape(-1, arms) for row in cells.weights[:3])
+    # Arms come, go and fade out, so one is checked only between stretches in which it was plainly in play.
+    in_play = np.pad(trials >= _PLAINLY_IN_PLAY, ((1, 1), (0, 0)), constant_values=True)
+    inside = in_play[:-2] & in_play[2:]
+    due, covered, noise = ((totals * inside).sum(axis=0) for totals in (trials.sum(axis=1, keepdims=True), first, second))
     # The weights that were not drawn are the largest, so allow for the largest that any arm has shown.
     large = float(np.max(cells.weights[3] / np.maximum(cells.weights[2], 1e-300), initial=1))
     limits = [boundary(variance, _RHO * large**2, 2 * arms / level) for variance in noise]

@@ -57,6 +57,8 @@ def examine(table: Table, request: Request) -> Findings:
     metrics = [measure.name for measure in log.measures[1:]]
     result = summarise(ledger, names, metrics, rules, days=days, health_level=request.health_level)
     result["warnings"] = sorted(result["warnings"] + warnings, key=lambda warning: not warning["alarm"])
+    if cells is not None and len(cells.weights):
+        result["health"]["weights_checked"] = True
     result |= {"reward": log.measures[0].name, "method": method}
     history = ledger.histories[0]
     if cells is None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from manyarms.analysis.arms import LoggedArms, read_arms
-from manyarms.analysis.clock import Clock, read_clock
+from manyarms.analysis.clock import Clock, read_clock, row_clock
 from manyarms.analysis.request import Request
 from manyarms.core.errors import InputError, brief
 from manyarms.tables import Column, Table
@@ -72,6 +72,8 @@ def read_log(table: Table, request: Request) -> Log:
         raise InputError(f"{table.label} counts no trials")
     taken = [table.find(request.arm), *names, *([count.name] if count else [])]
     clock = read_clock(table, request.period, taken, trials, len(arms.names))
+    if probability and not (clock.unit or count):
+        clock = row_clock(table, arms.spelling, probability, measures[0].total, len(arms.names))
     return Log(table, arms, measures, count, probability, clock, False)
 
 

@@ -22,13 +22,14 @@ def advice(given: Brief, options: Sequence[Option], chosen: Option, reason: str)
             f"time: an A/B test would need {_days(ab_test_days(given))}. The bandit costs about "
             f"{_cost(earn)}, against {_lost(ab_test)} for an even split."
         )
+    wait = _days(other.days or 0)
     rival = _capital(NAMES[other.method])
     length = f"for {_days(chosen.days or 0)}" + ("" if chosen is ab_test else ", or until it names a winner")
     why = {
         "only-ab-test": f"A bandit's chance of proving a winner in time is {conclude.chance_of_verdict:.0%}.",
         "only-conclude": f"An A/B test would need {_days(ab_test_days(given))}, and cost {_lost(ab_test)}.",
-        "as-cheap": f"A bandit would cost {_lost(conclude)} and answer no sooner, so keep it simple.",
-        "cheaper": f"{rival} would cost {_lost(other)} and take {_days(other.days or 0)}.",
+        "as-cheap": f"A bandit gains too little: it would cost {_lost(conclude)}, and take {wait}.",
+        "cheaper": f"{rival} would cost {_lost(other)} and take {wait}.",
     }[reason]
     text = f"Run {NAMES[chosen.method]} {length}. It costs about {_cost(chosen)}. {why}"
     if earn.conversions_lost < 0.9 * chosen.conversions_lost:

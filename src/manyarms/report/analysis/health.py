@@ -10,7 +10,8 @@ from manyarms.report.tables import Cell, Column, Row, Table
 
 def checks(result: Mapping[str, Any]) -> dict[str, str]:
     codes, health = {warning["code"] for warning in result["warnings"]}, result["health"]
-    split = "As intended" if "sample_ratio" in health else "Not checked against an intended split"
+    checked = "sample_ratio" in health or "weights_checked" in health
+    split = "No mismatch found" if checked else "Not checked; give the intended split"
     return {
         "Sample ratio": "Alarm" if "sample-ratio" in codes else split,
         "Shifts in an arm's mean": counted(len(health["shifts"]), "arm")

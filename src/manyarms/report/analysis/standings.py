@@ -102,7 +102,7 @@ def _chance_cell(chance: float | None) -> Cell:
     if chance is None:
         return _UNKNOWN
     return Cell(
-        "over 99.9%" if chance > 0.999 else "under 0.1%" if chance < 0.001 else f"{chance:.1%}", bar=chance
+        ">99.9%" if chance > 0.999 else "<0.1%" if chance < 0.001 else f"{chance:.1%}", bar=chance
     )
 
 

@@ -31,7 +31,7 @@ def summarise_calls(standings: Standings) -> CallsSummary | None:
         winners = sorted(
             found.to_dict(scenario.experiment.names)["winners"].items(), key=lambda each: -each[1]
         )
-        named = [f"{arm} {percent(share)}" for arm, share in winners[:_WINNERS_NAMED]]
+        named = [f"{arm} in {percent(share)}" for arm, share in winners[:_WINNERS_NAMED]]
         times = (_when(scenario, found.step_by_which(share)) for share in (0.5, 0.9))
         rows.append(Row([Cell(name), Cell(percent(found.share), named), *times]))
     titles = ("Runs with a winner", "Half of the runs by", "90% of the runs by")
@@ -61,7 +61,7 @@ def _sentence(scenario: Scenario, name: str, median: int | None, share: float) -
     if median is not None:
         when = _when(scenario, median)
         return (
-            f"Under {name}, half of the runs can call a winner by {' or '.join([when.text, *when.details])}."
+            f"Under {name}, half of the runs can call a winner by {when.text}."
         )
     serving = scenario.experiment.config.serving
     advice = "" if serving and serving.goal == "conclude" else " The goal conclude gathers evidence faster."
