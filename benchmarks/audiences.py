@@ -9,7 +9,11 @@ from manyarms.inference.boundary import LEVEL
 from manyarms.inference.conclude import mark_contenders
 from manyarms.inference.pairs import new_pairs
 
-TWISTS = ("contextual allocation", "unequal eligibility", "contextual, with the chosen arm's probability only")
+TWISTS = (
+    "contextual allocation",
+    "unequal eligibility",
+    "contextual, with the chosen arm's probability only",
+)
 SHARES, RATES = (0.7, 0.3), (0.08, 0.01)
 
 

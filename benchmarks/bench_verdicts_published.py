@@ -25,7 +25,10 @@ def thompson_run(rates, seed, days):
         arms = random.choice(2, PER_DAY, p=list(bandit.probabilities().values()))
         rewards = random.random(PER_DAY) < rates[arms]
         bandit.update_many(arms, rewards * 1.0)
-        visits, conversions = visits + np.bincount(arms, minlength=2), conversions + np.bincount(arms, rewards, 2)
+        visits, conversions = (
+            visits + np.bincount(arms, minlength=2),
+            conversions + np.bincount(arms, rewards, 2),
+        )
         chances = list(bandit.probabilities().values())
         leader = int(np.argmax(chances))
         draws = random.beta(1 + conversions, 1 + visits - conversions, (DRAWS, 2))

@@ -68,9 +68,20 @@ def main():
                 write_log(log, rows, columns)
                 seconds, cpu, peak = command("analyze", log)
                 if rows > CHUNK:  # The smallest only fills the cache of compiled code.
-                    row(kind, f"{rows:,}", against(seconds, 15, False, ""), f"{cpu:.1f}", against(peak, 1000, False, ""))
+                    row(
+                        kind,
+                        f"{rows:,}",
+                        against(seconds, 15, False, ""),
+                        f"{cpu:.1f}",
+                        against(peak, 1000, False, ""),
+                    )
         row = table("plan: a million visitors a day", "Seconds", "CPU seconds")
-        for label, arms in (("2 arms, first use, which compiles", 2), ("2 arms", 2), ("10 arms", 10), ("200 arms", 200)):
+        for label, arms in (
+            ("2 arms, first use, which compiles", 2),
+            ("2 arms", 2),
+            ("10 arms", 10),
+            ("200 arms", 200),
+        ):
             given = ("--visitors-per-day", "1m", "--rate", "3%", "--lift", "2%", "--arms", arms, "--days", 90)
             seconds, cpu, _ = command("plan", *given, MANYARMS_CACHE=folder)
             row(label, against(seconds, 5, False, ""), f"{cpu:.1f}")

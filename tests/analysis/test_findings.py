@@ -166,6 +166,16 @@ def test_an_export_needs_no_options_and_gives_the_learners_result(tmp_path, name
     assert result["holdout_lift"]["trials"] == 1100
 
 
+def test_arms_that_never_met_are_not_compared():
+    result, codes = analysed({"arm": ["a", "b"] * 500, "reward": [0, 1] * 500, "day": [1, 2] * 500})
+    assert (result["winner"], result["comparisons"][0]["difference"], codes) == (None, None, {"low-overlap"})
+
+
+def test_a_time_with_gaps_is_no_period():
+    log = {"arm": ["a", "b"], "reward": [0, 1], "bought_at": [None, "2026-03-02"], "sent_at": ["2026-03-01"] * 2}
+    assert "'sent_at'" in analysed(log)[0]["method"]
+
+
 def test_spellings_of_an_arm():
     result, codes = analysed(
         {"arm": ["caf\xe9", " cafe\u0301", "Control", "CAF\xc9"], "reward": [0, 1, 1, 0]}

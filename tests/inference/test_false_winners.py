@@ -18,6 +18,7 @@ MOST = 0.05 + 2 * (0.05 * 0.95 / RUNS) ** 0.5
         (3, "rising", "an arm added midway"),
         (2, "rising", "contextual allocation"),
         (2, "rising", "unequal eligibility"),
+        (3, "rising", "contextual, with the chosen arm's probability only"),
     ],
 )
 def test_identical_arms_seldom_have_a_winner_however_often_one_looks(arms, world, twist):

@@ -81,6 +81,13 @@ def test_categories_mixed_types_and_nested_fields():
     assert contents(pl.DataFrame(COLUMNS).cast({"arm": pl.Categorical})) == COLUMNS
 
 
+def test_types_that_only_pandas_has_are_text():
+    frame = pd.DataFrame({"band": pd.cut([1, 5], [0, 2, 9]), "month": pd.period_range("2026-01", periods=2, freq="M")})
+    with open_table(frame) as table:
+        found = table.read(table.value("band"), table.value("month"))
+    assert [column.tolist() for column in found] == [["(0, 2]", "(2, 9]"], ["2026-01", "2026-02"]]
+
+
 def test_a_workbook_with_a_cover_sheet_and_a_title(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Read me"])

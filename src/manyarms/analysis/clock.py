@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import math
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,6 +18,7 @@ _TIME_NAMES = (
     *("timestamp", "datetime", "time", "ts", "event_time", "event_timestamp", "created_at", "assigned_at"),
     *("date", "event_date", "day", "week", "month", "hour", "step"),
 )
+_TIME_ENDING = re.compile(r"(?i)(date|datum|time|timestamp|[_ ]at)$")
 _WIDTHS = {1: "second", 60: "minute", 600: "ten minutes", 3600: "hour", 6 * 3600: "six hours", DAY: "day"}
 # Shorter periods follow trends more closely, and compare little once most arms are missing from each.
 _TRIALS_PER_ARM, _FEWEST_TRIALS_PER_ARM = 50, 2
@@ -41,9 +43,14 @@ def read_clock(table: Table, given: str | None, taken: list[str], trials: float,
     if given is not None:
         return _clock(table, table.find(given), trials, arms, is_period=True)
     named = (table.first_of(name) for name in (*_PERIOD_NAMES, *_TIME_NAMES))
-    for name in (*named, *table.time_columns()):
+    for name in named:
         if name is not None and name not in taken and not _is_duration(table, name):
             return _clock(table, name, trials, arms, is_period=name == table.first_of(*_PERIOD_NAMES))
+    alike = (name for name in table.columns if _TIME_ENDING.search(name))
+    for name in (name for name in (*table.time_columns(), *alike) if name not in taken):
+        # One with gaps, such as the time of a purchase, came after the trial began.
+        with contextlib.suppress(InputError):
+            return _clock(table, table.time(name).name, trials, arms, is_period=False)
     return Clock()
 
 
@@ -57,7 +64,11 @@ def row_clock(table: Table, arm: Column, probability: Column, reward: str, arms:
     rises, falls, rows = np.zeros(3), np.zeros(3), 0
     for batch in table.stream(f"SELECT {arm}, {probability}, {reward} FROM rows"):
         steps = np.diff(batch, axis=1)
-        rises, falls, rows = rises + (steps > 0).sum(axis=1), falls + (steps < 0).sum(axis=1), rows + len(batch[0])
+        rises, falls, rows = (
+            rises + (steps > 0).sum(axis=1),
+            falls + (steps < 0).sum(axis=1),
+            rows + len(batch[0]),
+        )
     if (np.minimum(rises, falls) <= arms).any():
         return Clock()
     size = max(2 * _TRIALS_PER_ARM * arms, rows * arms // _MOST_CELLS)

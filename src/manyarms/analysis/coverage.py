@@ -46,7 +46,9 @@ def check_coverage(cells: Cells, names: Sequence[Arm], level: float) -> list[Not
     # Arms come, go and fade out, so one is checked only between stretches in which it was plainly in play.
     in_play = np.pad(trials >= _PLAINLY_IN_PLAY, ((1, 1), (0, 0)), constant_values=True)
     inside = in_play[:-2] & in_play[2:]
-    due, covered, noise = ((totals * inside).sum(axis=0) for totals in (trials.sum(axis=1, keepdims=True), first, second))
+    due, covered, noise = (
+        (totals * inside).sum(axis=0) for totals in (trials.sum(axis=1, keepdims=True), first, second)
+    )
     # The weights that were not drawn are the largest, so allow for the largest that any arm has shown.
     large = float(np.max(cells.weights[3] / np.maximum(cells.weights[2], 1e-300), initial=1))
     limits = [boundary(variance, _RHO * large**2, 2 * arms / level) for variance in noise]

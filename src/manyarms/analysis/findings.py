@@ -13,7 +13,7 @@ from manyarms.analysis.log import Log, read_log
 from manyarms.analysis.request import Request
 from manyarms.analysis.trials import feed_export, feed_unordered
 from manyarms.core.arrays import Floats
-from manyarms.core.errors import brief
+from manyarms.core.errors import InputError, brief
 from manyarms.inference.health import Notice, notice
 from manyarms.inference.history import History
 from manyarms.inference.ledger import Ledger
@@ -41,6 +41,8 @@ def examine(table: Table, request: Request) -> Findings:
     log = read_log(table, request)
     names, ledger = log.arms.names, Ledger(len(log.arms.names), len(log.measures))
     active = None if request.among is None else {log.arms.number(arm, "among") for arm in request.among}
+    if active == set():
+        raise InputError("among should name at least one arm")
     same = [log.arms.number(arm, "same") for arm in request.same]
     warnings = [notice("left-out", note) for note in table.notes] + similar_names(names)
     cells, method, withhold = None, _PER_TRIAL, False

@@ -1,7 +1,7 @@
 """Checks on whether an experiment's data can be trusted."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,19 @@ def check_sample_ratio(
         "cause before trusting any result."
     )
     return {"p_value": p, "arms": arms}, [notice("sample-ratio", message, alarm=True)]
+
+
+def check_overlap(verdict: Mapping[str, Any]) -> list[Notice]:
+    tried = {arm["arm"] for arm in verdict["arms"] if arm["trials"]}.intersection(verdict["contenders"])
+    for row in verdict["comparisons"]:
+        pair = {row["arm"], row["against"]}
+        if row["difference"] is None and verdict["leader"] in pair and pair <= tried:
+            message = (
+                f"{brief(row['arm'])} and {brief(row['against'])} never had a chance in the same trial or "
+                "period, so they cannot be compared."
+            )
+            return [notice("low-overlap", message)]
+    return []
 
 
 def check_shifts(

@@ -53,6 +53,7 @@ def summarise(
     if len(set(rules.same)) > 1:
         checks["a_a"], found = health.check_copies(pairs, history, names, rules.same, health_level)
         warnings += found
+    warnings += health.check_overlap(result)
     if ledger.arms > MOST_COMPARED:
         message = f"Arms are compared only where there are at most {MOST_COMPARED:,}, so no winner is called."
         warnings.append(health.notice("too-many-arms", message))

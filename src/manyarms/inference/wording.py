@@ -17,11 +17,12 @@ def verdict_sentence(verdict: Mapping[str, Any], withheld: bool) -> str:
         return _won(verdict)
     if verdict["verdict"] == "no-difference":
         bound, contenders = verdict["no_difference_larger_than"], verdict["contenders"]
+        share = 100 * bound / abs(verdict["mean"])
         among = (
             f"among {_listed(contenders)}" if len(contenders) < len(verdict["arms"]) else "between the arms"
         )
         return (
-            f"No difference larger than {bound:.2g} ({bound / abs(verdict['mean']):.1%} of the mean) {among}."
+            f"No difference larger than {bound:.2g} ({share:.2g}% of the mean) {among}."
         )
     if len(verdict["contenders"]) < 2:
         return "Not yet: there is no other arm to compare with."

@@ -13,7 +13,10 @@ from manyarms.tables.database import Database
 
 def load_frame(database: Database, source: Any, bare: str | None) -> None:
     columns = _columns(source, bare)
-    arrays = [_array(name, values) for name, values in columns.items()]
+    try:
+        arrays = [_array(name, values) for name, values in columns.items()]
+    except UnicodeError as error:
+        raise InputError(f"the table holds a character that cannot be stored ({error})") from error
     if len(lengths := {len(array) for array in arrays}) > 1:
         raise InputError(f"the table's columns should have one length, not {brief(sorted(lengths))}")
     table = pa.table(arrays, names=list(map(str, columns)))
@@ -57,14 +60,19 @@ def _array(name: object, values: Any) -> pa.Array:
     values = values if hasattr(values, "__len__") else list(values)
     try:
         array = values.to_arrow() if isinstance(values, nw.Series) else pa.array(values, from_pandas=True)
+        if pa.types.is_dictionary(array.type):
+            array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+            array = array.dictionary.cast(_stored(array.type.value_type)).take(array.indices)
+        if not isinstance(array.type, pa.BaseExtensionType):
+            return array.cast(_stored(array.type))
     except (pa.ArrowException, OverflowError, TypeError):
-        # A column of mixed types is text, which can still be read as numbers or times.
-        array = pa.array([_text(value) for value in values], pa.string())
-    if pa.types.is_dictionary(array.type):
-        return array.cast(
-            pa.large_string() if pa.types.is_string_view(array.type.value_type) else array.type.value_type
-        )
-    return array.cast(pa.float32()) if pa.types.is_float16(array.type) else array
+        pass
+    # Mixed types, and types such as intervals, are text, which can still be read as numbers or times.
+    return pa.array([_text(value) for value in values], pa.string())
+
+
+def _stored(kind: pa.DataType) -> pa.DataType:
+    return pa.large_string() if pa.types.is_string_view(kind) else pa.float32() if pa.types.is_float16(kind) else kind
 
 
 def _text(value: object) -> str | None:

@@ -101,9 +101,7 @@ def _toned(row: Entry, text: str, span: str) -> Cell:
 def _chance_cell(chance: float | None) -> Cell:
     if chance is None:
         return _UNKNOWN
-    return Cell(
-        ">99.9%" if chance > 0.999 else "<0.1%" if chance < 0.001 else f"{chance:.1%}", bar=chance
-    )
+    return Cell(">99.9%" if chance > 0.999 else "<0.1%" if chance < 0.001 else f"{chance:.1%}", bar=chance)
 
 
 def _precision(verdict: Entry) -> Precision:

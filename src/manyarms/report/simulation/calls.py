@@ -60,9 +60,7 @@ def summarise_calls(standings: Standings) -> CallsSummary | None:
 def _sentence(scenario: Scenario, name: str, median: int | None, share: float) -> str:
     if median is not None:
         when = _when(scenario, median)
-        return (
-            f"Under {name}, half of the runs can call a winner by {when.text}."
-        )
+        return f"Under {name}, half of the runs can call a winner by {when.text}."
     serving = scenario.experiment.config.serving
     advice = "" if serving and serving.goal == "conclude" else " The goal conclude gathers evidence faster."
     return f"Most runs end with no winner called; at best, {percent(share)} have one.{advice}"
