@@ -172,7 +172,12 @@ def test_arms_that_never_met_are_not_compared():
 
 
 def test_a_time_with_gaps_is_no_period():
-    log = {"arm": ["a", "b"], "reward": [0, 1], "bought_at": [None, "2026-03-02"], "sent_at": ["2026-03-01"] * 2}
+    log = {
+        "arm": ["a", "b"],
+        "reward": [0, 1],
+        "bought_at": [None, "2026-03-02"],
+        "sent_at": ["2026-03-01"] * 2,
+    }
     assert "'sent_at'" in analysed(log)[0]["method"]
 
 

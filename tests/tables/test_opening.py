@@ -82,7 +82,9 @@ def test_categories_mixed_types_and_nested_fields():
 
 
 def test_types_that_only_pandas_has_are_text():
-    frame = pd.DataFrame({"band": pd.cut([1, 5], [0, 2, 9]), "month": pd.period_range("2026-01", periods=2, freq="M")})
+    frame = pd.DataFrame(
+        {"band": pd.cut([1, 5], [0, 2, 9]), "month": pd.period_range("2026-01", periods=2, freq="M")}
+    )
     with open_table(frame) as table:
         found = table.read(table.value("band"), table.value("month"))
     assert [column.tolist() for column in found] == [["(0, 2]", "(2, 9]"], ["2026-01", "2026-02"]]

@@ -21,9 +21,7 @@ def verdict_sentence(verdict: Mapping[str, Any], withheld: bool) -> str:
         among = (
             f"among {_listed(contenders)}" if len(contenders) < len(verdict["arms"]) else "between the arms"
         )
-        return (
-            f"No difference larger than {bound:.2g} ({share:.2g}% of the mean) {among}."
-        )
+        return f"No difference larger than {bound:.2g} ({share:.2g}% of the mean) {among}."
     if len(verdict["contenders"]) < 2:
         return "Not yet: there is no other arm to compare with."
     if not verdict["more_trials"]:

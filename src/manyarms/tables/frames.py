@@ -72,7 +72,13 @@ def _array(name: object, values: Any) -> pa.Array:
 
 
 def _stored(kind: pa.DataType) -> pa.DataType:
-    return pa.large_string() if pa.types.is_string_view(kind) else pa.float32() if pa.types.is_float16(kind) else kind
+    return (
+        pa.large_string()
+        if pa.types.is_string_view(kind)
+        else pa.float32()
+        if pa.types.is_float16(kind)
+        else kind
+    )
 
 
 def _text(value: object) -> str | None:
