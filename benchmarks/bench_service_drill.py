@@ -94,8 +94,8 @@ def _kill(server, chance):
     victim = chance.choice(["learner", "learner", "worker 1", "worker 2"])
     if victim == "learner":
         # Its first moments are spent loading, when there is nothing to lose.
-        before = server_updated(server)
-        wait_for(lambda: server_updated(server) != before)
+        before = max(_published(server))
+        wait_for(lambda: min(_published(server)) > before)
     time.sleep(chance.uniform(0.0, 0.2))
     pid = server.children()[victim]
     assert psutil.Process(pid).ppid() == server.process.pid
@@ -103,9 +103,9 @@ def _kill(server, chance):
     wait_for(lambda: server.children()[victim] != pid)
 
 
-def server_updated(server):
+def _published(server):
     with contextlib.closing(sqlite3.connect(server.store)) as database:
-        return database.execute("SELECT published FROM counters").fetchone()
+        return database.execute("SELECT published FROM snapshots").fetchall()
 
 
 def audit(path, callers):

@@ -6,7 +6,7 @@ import pytest
 
 import manyarms as ma
 from manyarms.bandit.served import Closed, Opened, Revised, ServedModel
-from manyarms.core.policy import Algorithm
+from manyarms.core.policy import Algorithm, Layout
 from manyarms.live import status
 from manyarms.live.learner import Learner
 from manyarms.live.plan import read_plan
@@ -193,3 +193,16 @@ def test_memory_levels_off_over_many_unrewarded_decisions_and_snapshots(service)
             blocks.append(sys.getallocatedblocks())
     # One object kept per decision would be 80,000, and one model per snapshot about 20,000.
     assert blocks[1] - blocks[0] < 5000
+
+
+def test_a_restart_changes_nothing_that_was_learned_while_rates_move():
+    random = np.random.default_rng(1)
+    for _ in range(10):
+        model = ServedModel(ma.Auto(), Layout(4), range(4), 0.3, 0.01)
+        for now in range(1, 16):
+            arms = random.integers(4, size=random.integers(1, 1500))
+            paid = arms[random.random(len(arms)) < random.choice([0.03, 0.12])]
+            ones = np.ones(len(paid))
+            revised = Revised(paid, 0.1 * ones, 0 * ones, ones, 0.25 * ones)
+            model.learn(now, Opened(arms, np.full(len(arms), now - 0.2)), revised, Closed())
+            assert_same_state(ServedModel.from_bytes(model.to_bytes()), model)

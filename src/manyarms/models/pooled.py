@@ -67,7 +67,9 @@ class PooledBeliefs(NamedTuple):
         means = self.eras.evidence.means
         first, end = means.settle()
         grown = self.since_fit[0] > _REFIT_GROWTH * means.all_trials[0]
-        if grown or self.in_period[0] >= self.period[0] or means.half_range() != self.fitted_range[0]:
+        # A refit can shorten the period. That waits for the next trial, or loading a model would change it.
+        due = self.since_fit[0] != 0.0 and self.in_period[0] >= self.period[0]
+        if grown or due or means.half_range() != self.fitted_range[0]:
             _refit(self)
             first, end = 0, len(means.trials)
         for arm in range(first, end):
