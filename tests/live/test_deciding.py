@@ -107,6 +107,7 @@ def test_hashes_never_change():
     identity = Identity(bytes(range(32)))
     assert (identity.unit("Ü1"), identity.event("e1")) == (7643109611489622272, 6990202203302701952)
     assert identity.decision(5, 99) == "d0000000000000063d853241cd58c6085"
+    assert identity.unit("U\u03081") == identity.unit("Ü1")
     assert identity.locate(identity.decision(5, 99)) == (5, 99)
 
 

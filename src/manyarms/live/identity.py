@@ -2,13 +2,14 @@
 
 import re
 from hashlib import blake2b
+from unicodedata import normalize
 
 _DECISION = re.compile(r"d([0-7][0-9a-f]{15})([0-9a-f]{16})")
 
 
 def share(purpose: str, experiment: str, unit: str) -> float:
     """Where a unit falls between 0 and 1, independently for each experiment and purpose."""
-    digest = blake2b(f"{purpose}\0{experiment}\0{unit}".encode(), digest_size=8).digest()
+    digest = blake2b(f"{purpose}\0{experiment}\0{normalize('NFC', unit)}".encode(), digest_size=8).digest()
     return (int.from_bytes(digest) >> 11) / 2**53
 
 
@@ -27,7 +28,7 @@ class Identity:
 
     def unit(self, unit: str) -> int:
         hashed = self._units.copy()
-        hashed.update(unit.encode())
+        hashed.update(normalize("NFC", unit).encode())  # An accent can be spelled in two ways.
         return int.from_bytes(hashed.digest(), signed=True)
 
     def event(self, event: str) -> int:
