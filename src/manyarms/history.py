@@ -15,8 +15,8 @@ from manyarms.core.settings import Positive, Settings
 MOST_ARMS, MOST_CELLS = 10_000, 5_000_000
 
 _USUAL_NAMES = {
-    "arm": ("arm", "variant", "name"),
-    "trials": ("trials", "impressions", "visitors", "count"),
+    "arm": ("arm", "variant", "variation", "name"),
+    "trials": ("trials", "impressions", "visitors", "visits", "views", "sessions", "users", "sends", "count"),
     "rewards": ("rewards", "reward", "clicks", "conversions", "revenue"),
     "squares": ("squares",),
     "day": ("day", "date", "time"),
@@ -28,7 +28,7 @@ class HistorySpec(Settings):
 
     file: Annotated[Any, WithJsonSchema({"type": "string"})]
     arm: str | None = None
-    trials: str | None = Field(None, description="Without this column, each row is one trial.")
+    trials: str | Literal[1] | None = Field(None, description="A column, or 1 if each row is one trial.")
     rewards: str | None = Field(None, description="The sum over the row's trials.")
     squares: str | None = Field(None, description="The sum of squared rewards, which money needs.")
     day: str | None = Field(None, description="Dates, or numbers such as 1, 2, 3.")
@@ -119,22 +119,20 @@ def read_history(spec: HistorySpec) -> History:
     from manyarms.tables import open_table
 
     with open_table(spec.file, sheet=spec.sheet, decimal=spec.decimal, day_first=spec.day_first) as table:
-        names = {key: getattr(spec, key) or table.first_of(*usual) for key, usual in _USUAL_NAMES.items()}
+        names = {key: getattr(spec, key) or _usual_column(table, key) for key in _USUAL_NAMES}
         arms, arm = table.numbered(table.text(names["arm"] or "arm"), MOST_ARMS)
         rewards = table.number(names["rewards"] or "rewards")
         trials, squares, day = "1", f"{rewards} * {rewards}", "0"
-        if names["trials"]:
+        if names["trials"] is None and names["rewards"] != table.first_of("reward"):
+            # Totals beside a column of trials with an unusual name would pass for one huge reward each.
+            cause = "name the column of trials with `trials`, or set `trials` to 1 if each row is one trial"
+            table.require(rewards, f"abs({rewards}) <= 1", cause)
+        if isinstance(names["trials"], str):
             counted = table.number(names["trials"])
             table.require(
                 counted, f"{counted} > 0 OR ({counted} = 0 AND {rewards} = 0)", "it should be above 0"
             )
-            trials, squares = (
-                str(counted),
-                str(table.number(names["squares"]) if names["squares"] else rewards),
-            )
-            if not names["squares"]:
-                cause = "clicks are from 0 to the row's trials; money needs a column of `squares` too"
-                table.require(rewards, f"{rewards} BETWEEN 0 AND {counted}", cause)
+            trials, squares = str(counted), _squares(table, names["squares"], counted, rewards)
         if names["day"]:
             day = _day(table, names["day"])
         totals = f"sum({trials}), sum({rewards}), sum({squares})"
@@ -144,6 +142,28 @@ def read_history(spec: HistorySpec) -> History:
         if not rows:
             raise InputError(f"{table.label} has no trials")
     return _arrange(arms, np.array(rows, dtype=np.float64), brief(spec.file))
+
+
+def _usual_column(table: Any, key: str) -> str | None:
+    found = [name for name in map(table.first_of, _USUAL_NAMES[key]) if name]
+    if len(found) > 1 and key in ("trials", "rewards") and not table.first_of(key, key.removesuffix("s")):
+        raise InputError(
+            f"{table.label} has both {brief(found[0])} and {brief(found[1])}; choose one with `{key}`"
+        )
+    return str(found[0]) if found else None
+
+
+def _squares(table: Any, name: str | None, trials: Any, rewards: Any) -> str:
+    """The sum of squared rewards in a row of totals, which for clicks is the clicks."""
+    if name:
+        squares = table.number(name)
+        cause = "a sum of squared rewards is at least the rewards squared over the trials"
+        table.require(squares, f"{squares} * {trials} >= 0.99 * {rewards} * {rewards}", cause)
+        return str(squares)
+    cause = "clicks are from 0 to the row's trials; money needs a column of `squares` too"
+    is_money = rewards.name == table.first_of("revenue")
+    table.require(rewards, f"{rewards} BETWEEN 0 AND {0 if is_money else trials}", cause)
+    return str(rewards)
 
 
 def _day(table: Any, name: str) -> str:

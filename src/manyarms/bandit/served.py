@@ -69,16 +69,18 @@ class ServedModel:
     ) -> None:
         self.algorithm, self.layout, self.window, self.interval = algorithm, layout, window, interval
         self._learner = self._new_learner()
+        self._primed = set(layout.priors)
         teach_priors(algorithm, self._learner.policy, layout)
         self._begin(active)
 
     def change_arms(self, layout: Layout, active: Sequence[int]) -> None:
-        """Add arms, or change which are in play, keeping what was learned."""
+        """Add arms, or change which are in play, keeping what was learned. An arm takes one prior."""
         learned = state.carried_over(self._learner, self._new_learner())
-        known, self.layout = self.layout.arms, layout
+        self.layout = layout
         self._learner = self._new_learner()
         state.restore(self._learner, learned)
-        teach_priors(self.algorithm, self._learner.policy, layout, known)
+        teach_priors(self.algorithm, self._learner.policy, layout, self._primed)
+        self._primed.update(layout.priors)
         self._begin(active)
 
     def learn(self, now: float, opened: Opened, revised: Revised, closed: Closed) -> None:
@@ -121,6 +123,7 @@ class ServedModel:
         header = {
             "arms": self.layout.arms,
             "features": list(self.layout.features.items()),
+            "primed": sorted(self._primed),
             "active": self.active,
             "window": self.window,
             "interval": self.interval,
@@ -139,13 +142,13 @@ class ServedModel:
                 header["window"],
                 header["interval"],
             )
-            model._learner = model._new_learner()
+            model._learner, model._primed = model._new_learner(), set(header["primed"])
             file.restore(model._learner)
             model._begin(header["active"])
         return model
 
     def _new_learner(self) -> _Learner:
-        open_trials = new_open_trials(self.layout.arms, self.window, self.interval)
+        open_trials = new_open_trials(self.layout.arms, self.window, self.interval, self.algorithm)
         # Until a batch has been seen, assume one large enough to reach every arm.
         return _Learner(new_policy(self.algorithm, self.layout), open_trials, cell(self.layout.arms))
 

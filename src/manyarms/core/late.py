@@ -12,7 +12,7 @@ import numpy as np
 
 from manyarms.core.arrays import Cell, Derived, Floats, Integers, cell
 from manyarms.core.jit import component, helper, outlined
-from manyarms.core.policy import Policy, restate
+from manyarms.core.policy import Algorithm, Policy, restate
 
 _AGE_BANDS = 16
 _COHORTS = 48
@@ -82,15 +82,18 @@ class OpenTrials(NamedTuple):
 
     cohorts: Cohorts
     opened: Floats  # Per arm.
-    counted: Floats  # How many of those the policy has been taught.
+    counted: Floats  # How many of those the policy has been taught, and still remembers.
     rewards: Floats  # Per arm and band of delay.
-    last_reached: Floats  # Per band, over all arms, as of the last update.
+    last_reached: Floats  # `reached` as of the last update.
+    remembered: Floats  # `reached`, less what the policy has forgotten.
     last_counted: Cell
+    unforgotten: Cell
     ages: Derived  # The bands' edges, from 0 to the window.
     reached: Derived  # Per arm and band: trials old enough to have earned in it.
     curve: Derived  # The share of rewards that comes in each band, over all arms.
     rates: Derived
     pending: Floats  # Per arm: opened less counted.
+    half_life: float  # The policy's. A new curve must not take back trials that it has forgotten already.
 
     def open(self, arm: int, time: float, trials: float) -> None:
         self.cohorts.add(arm, time, trials)
@@ -119,11 +122,13 @@ class OpenTrials(NamedTuple):
         _fit_curve(self)
         restate(policy, _restatement(self))
         for arm in range(len(self.opened)):
-            counted = _effective_trials(self, arm)
+            in_all, counted = _effective_trials(self, arm)
             if counted != self.counted[arm]:
                 policy.learn(context, arm, 0.0, 1.0 / len(self.opened), counted - self.counted[arm])
+            self.unforgotten[0] += counted - self.counted[arm]
             self.counted[arm] = counted
-            self.pending[arm] = max(self.opened[arm] - counted, 0.0)
+            self.pending[arm] = max(self.opened[arm] - in_all, 0.0)
+        _forget(self)
 
 
 @helper
@@ -189,31 +194,44 @@ def _restatement(trials: OpenTrials) -> float:
     """What the trials as of the last update count for under the new curve, over what they did then."""
     before, after, now = trials.last_counted[0], 0.0, 0.0
     for band in range(len(trials.curve)):
-        after += trials.curve[band] * trials.last_reached[band]
-        trials.last_reached[band] = 0.0
         for arm in range(len(trials.opened)):
-            trials.last_reached[band] += trials.reached[arm, band]
-        now += trials.curve[band] * trials.last_reached[band]
+            after += trials.curve[band] * trials.remembered[arm, band]
+            trials.remembered[arm, band] += trials.reached[arm, band] - trials.last_reached[arm, band]
+            trials.last_reached[arm, band] = trials.reached[arm, band]
+            now += trials.curve[band] * trials.remembered[arm, band]
     trials.last_counted[0] = now
     return after / before if before > 0.0 and after > 0.0 else 1.0
 
 
 @outlined
-def _effective_trials(trials: OpenTrials, arm: int) -> float:
-    """Σ F(age) over the arm's trials, with the arm's own curve shrunk to the pooled one."""
-    if trials.cohorts.closed[arm] == trials.opened[arm]:
-        return float(trials.opened[arm])
-    total, reached = 0.0, 0.0
+def _effective_trials(trials: OpenTrials, arm: int) -> tuple[float, float]:
+    """Σ F(age) over all the arm's trials, and over those remembered. Its curve is shrunk to the pooled one."""
+    if trials.cohorts.closed[arm] == trials.opened[arm] and trials.half_life == math.inf:
+        return trials.opened[arm], trials.opened[arm]
+    total, reached, remembered = 0.0, 0.0, 0.0
     for band in range(len(trials.curve)):
         prior = _ARM_EVIDENCE * trials.curve[band] + 1.0
         expected = trials.rates[arm] * trials.curve[band] * trials.reached[arm, band]
         share = trials.curve[band] * (trials.rewards[arm, band] + prior) / (expected + prior)
         total += share
         reached += share * trials.reached[arm, band]
-    return reached / total
+        remembered += share * trials.remembered[arm, band]
+    return reached / total, remembered / total
 
 
-def new_open_trials(arms: int, window: float, interval: float) -> OpenTrials:
+@outlined
+def _forget(trials: OpenTrials) -> None:
+    if trials.unforgotten[0] > 0.0 and trials.half_life < math.inf:
+        kept = 0.5 ** (trials.unforgotten[0] / trials.half_life)
+        trials.unforgotten[0] = 0.0
+        trials.last_counted[0] *= kept
+        for arm in range(len(trials.opened)):
+            trials.counted[arm] *= kept
+            for band in range(len(trials.curve)):
+                trials.remembered[arm, band] *= kept
+
+
+def new_open_trials(arms: int, window: float, interval: float, algorithm: Algorithm) -> OpenTrials:
     """For trials that may earn for `window`, with the policy updated about every `interval`."""
     shortest = min(interval, window) / 4.0
     ages = np.concatenate([[0.0], np.geomspace(shortest / 4.0, window, _AGE_BANDS)])
@@ -230,11 +248,14 @@ def new_open_trials(arms: int, window: float, interval: float) -> OpenTrials:
         opened=np.zeros(arms),
         counted=np.zeros(arms),
         rewards=np.zeros((arms, _AGE_BANDS)),
-        last_reached=np.zeros(_AGE_BANDS),
+        last_reached=np.zeros((arms, _AGE_BANDS)),
+        remembered=np.zeros((arms, _AGE_BANDS)),
         last_counted=cell(),
+        unforgotten=cell(),
         ages=ages,
         reached=np.zeros((arms, _AGE_BANDS)),
         curve=np.zeros(_AGE_BANDS),
         rates=np.zeros(arms),
         pending=np.zeros(arms),
+        half_life=float(getattr(algorithm, "half_life", None) or math.inf),
     )

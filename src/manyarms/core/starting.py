@@ -1,5 +1,7 @@
 """Starting a policy: anew, or with more arms than it had."""
 
+from collections.abc import Container
+
 import numpy as np
 
 from manyarms.core import state
@@ -20,9 +22,9 @@ def new_policy(algorithm: Algorithm, layout: Layout) -> Policy:
     return policy if is_compiled(policy) else Checked(policy)
 
 
-def teach_priors(algorithm: Algorithm, policy: Policy, layout: Layout, first_arm: int = 0) -> None:
-    """Teach the priors of the arms from `first_arm` on. An A/B test rests on its own trials alone."""
-    priors = {arm: prior for arm, prior in layout.priors.items() if arm >= first_arm}
+def teach_priors(algorithm: Algorithm, policy: Policy, layout: Layout, taught: Container[int] = ()) -> None:
+    """Teach the priors of the arms not yet `taught`. An A/B test rests on its own trials alone."""
+    priors = {arm: prior for arm, prior in layout.priors.items() if arm not in taught}
     if algorithm.fixed_split or not priors:
         return
     total = sum(prior.count for prior in priors.values())

@@ -5,15 +5,17 @@ then weigh whole groups by how well they explain the rewards.
 """
 
 import functools
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from manyarms.core.arrays import Floats, Integers
-from manyarms.core.layout import Features, Layout
+from manyarms.core.layout import MOST_FEATURES, Features, Layout
 
 MOST_COLUMNS = 120
+MOST_GROUPS = 2 + 2 * MOST_FEATURES
 _LANDMARKS = 256
 _VARIANCE_KEPT = 0.99
 # Length scales, in standard deviations of a feature.
@@ -39,9 +41,10 @@ def arm_basis(layout: Layout) -> ArmBasis:
 
 def _kernels(rows: list[Features], landmarks: Integers) -> Iterator[Floats]:
     """Similarities of arms to landmarks: pairs of features, all numbers jointly, then two per feature."""
-    columns = [
-        [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)
-    ]
+    holders = Counter(name for row in rows for name in row)
+    # Arms may each bring tags of their own. Those that the most arms have say the most.
+    commonest = dict(holders.most_common(MOST_FEATURES))
+    columns = [[row.get(name) for row in rows] for name in holders if name in commonest]
     nothing = np.zeros((len(rows), len(landmarks)))
     total, squares, joint, numbers = nothing.copy(), nothing.copy(), nothing.copy(), 0
     for column in columns:

@@ -5,6 +5,7 @@ variance of each group of the basis, and of that own part, is set by marginal li
 features that mean nothing fade out and leave the plain pool.
 """
 
+import zlib
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from manyarms.core.arrays import Cell, Derived, DerivedIntegers, Floats, cell
 from manyarms.core.jit import component, outlined
 from manyarms.core.linear import add_multiple, cholesky, dot, invert_lower
 from manyarms.core.sampling import fill
-from manyarms.features.arm_basis import ArmBasis
+from manyarms.features.arm_basis import MOST_GROUPS, ArmBasis
 from manyarms.models.pool import Pool, new_pool
 
 # The fit is cubic in the basis, so it waits until this share of the exposure is new.
@@ -29,8 +30,8 @@ class RelatedPool(NamedTuple):
     ratios: Floats  # Each arm's prior rate over the pool's, and the variance of that ratio.
     variances: Floats
     fitted_exposures: Floats
-    fitted_arms: Cell
-    group_variances: Floats
+    fitted_basis: Cell  # The `fingerprint` at the last fit.
+    group_variances: Floats  # Of a fixed length, so that they outlast a change of features.
     own_variance: Cell
     basis: Derived  # Per arm: a 1, then its columns.
     groups: DerivedIntegers
@@ -38,6 +39,8 @@ class RelatedPool(NamedTuple):
     whitener: Derived  # The inverse of L.
     weights: Derived
     work: Derived
+    group_count: int
+    fingerprint: float  # Changes with the arms and their features.
 
     def fit(self, events: Floats, exposures: Floats) -> tuple[float, float]:
         rate, variation = self.pool.fit(events, exposures)
@@ -45,8 +48,8 @@ class RelatedPool(NamedTuple):
         for arm in range(len(events)):
             total += exposures[arm]
             change += abs(exposures[arm] - self.fitted_exposures[arm])
-        if change > _REFIT_CHANGE * total or self.fitted_arms[0] != len(events):
-            self.fitted_arms[0] = len(events)
+        if change > _REFIT_CHANGE * total or self.fitted_basis[0] != self.fingerprint:
+            self.fitted_basis[0] = self.fingerprint
             for arm in range(len(events)):
                 self.fitted_exposures[arm] = exposures[arm]
             _regress(self, events, exposures)
@@ -110,7 +113,7 @@ def _predict_each_from_the_rest(related: RelatedPool, events: Floats, exposures:
 
 @outlined
 def _fit_group_variances(related: RelatedPool) -> None:
-    size, groups = len(related.weights), len(related.group_variances)
+    size, groups = len(related.weights), related.group_count
     for group in range(groups):
         squares, freedom = related.pool.variation[0] / groups, 1.0
         for column in range(1, size):
@@ -131,8 +134,8 @@ def new_related_pool(basis: ArmBasis) -> RelatedPool:
         ratios=np.ones(arms),
         variances=np.full(arms, pool.variation[0]),
         fitted_exposures=np.zeros(arms),
-        fitted_arms=cell(),
-        group_variances=np.full(basis.group_count, pool.variation[0] / basis.group_count),
+        fitted_basis=cell(),
+        group_variances=np.full(MOST_GROUPS, pool.variation[0] / basis.group_count),
         own_variance=cell(_OWN_SHARE * pool.variation[0]),
         basis=np.hstack([np.ones((arms, 1)), basis.columns]),
         groups=np.concatenate([[0], basis.groups]).astype(np.int64),
@@ -140,4 +143,6 @@ def new_related_pool(basis: ArmBasis) -> RelatedPool:
         whitener=np.zeros((size, size)),
         weights=np.zeros(size),
         work=np.zeros(size),
+        group_count=basis.group_count,
+        fingerprint=1.0 + zlib.crc32(basis.columns.tobytes()) + arms,
     )

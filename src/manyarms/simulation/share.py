@@ -112,7 +112,7 @@ class Share:
                 new_waiting(slots), np.zeros(slots, dtype=np.int64), ends, delays, float(window)
             )
         return AsTheyArrive(
-            open_trials=new_open_trials(len(scenario.delays), window, interval),
+            open_trials=new_open_trials(len(scenario.delays), window, interval, self.algorithm),
             waiting=new_waiting(slots),
             slot_delays=np.zeros(slots),
             links=np.zeros(slots, dtype=np.int64),
