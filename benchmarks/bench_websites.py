@@ -27,10 +27,12 @@ def at_most(ours, theirs, target):
 def common_trends():
     row = table("Every rate doubles midway", "auto", "thompson", "Ratio", "Thompson in NumPy")
     for name, rates in [("each 10% above the last", LADDER), ("one 10% above the rest", ONE_AHEAD)]:
-        ours, theirs = (regrets(rates, each, sites.doubling(), 2000) for each in ("auto", "thompson"))
+        ours, theirs = (regrets(rates, each, sites.doubling(), 1000) for each in ("auto", "thompson"))
         check = sites.numpy_thompson(rates, 1000, TRIALS // 2)
         row(name, figure(ours), figure(theirs), at_most(ours, theirs, 0.5), figure(check))
-    ours, theirs = (over_worlds(sites.scattered, 300, each, sites.doubling(), 2) for each in ("auto", "thompson"))
+    ours, theirs = (
+        over_worlds(sites.scattered, 150, each, sites.doubling(), 2) for each in ("auto", "thompson")
+    )
     row("drawn with an sd of 10%", figure(ours), figure(theirs), at_most(ours, theirs, 0.5), "")
 
     row = table("Other movement", "auto", "auto, half-life", "thompson")
@@ -41,12 +43,12 @@ def common_trends():
         ("each arm drifts, sd 0.25 over 200,000", {"drift": {"sd": 0.25, "over": 200_000}}),
     ]:
         algorithms = ("auto", {"id": "auto", "half-life": HALF_LIFE}, "thompson")
-        row(name, *(figure(regrets(LADDER, each, world, 300)) for each in algorithms))
+        row(name, *(figure(regrets(LADDER, each, world, 100)) for each in algorithms))
 
 
 def swaps():
     row = table("auto with", "Best and worst swap", "Ratio", "Steady", "Ratio")
-    base_swap, base_steady = (regrets(arms, TRUSTING, runs=400) for arms in (sites.swapped(LADDER), LADDER))
+    base_swap, base_steady = (regrets(arms, TRUSTING, runs=200) for arms in (sites.swapped(LADDER), LADDER))
     row("doubt-shifts false", figure(base_swap), "", figure(base_steady), "")
     for name, algorithm, most_steady in [
         ("doubt-shifts false, half-life 70,000", {**TRUSTING, "half-life": HALF_LIFE}, None),
@@ -54,7 +56,7 @@ def swaps():
         ("half-life 70,000", {"id": "auto", "half-life": HALF_LIFE}, None),
         ("no setting", "auto", 1.15),
     ]:
-        swap, steady = (regrets(arms, algorithm, runs=400) for arms in (sites.swapped(LADDER), LADDER))
+        swap, steady = (regrets(arms, algorithm, runs=200) for arms in (sites.swapped(LADDER), LADDER))
         cost = f"{steady.mean() / base_steady.mean():.2f}×"
         cost = at_most(steady, base_steady, most_steady) if most_steady else cost
         row(name, figure(swap), at_most(swap, base_swap, 0.35), figure(steady), cost)
@@ -68,11 +70,13 @@ def late_rewards():
         ("each 10% above the last", LADDER, [5] * 5),
         ("2% to 4%, the best twice as slow", WIDE, [5, 5, 5, 5, 10]),
     ]:
-        arms = [{"p": p, "reward-delay": {"mean": mean * PERIOD}} for p, mean in zip(rates, delays, strict=True)]
-        at_once = regrets(rates, runs=600, trials=100 * PERIOD)
-        simulated = regrets(arms, runs=600, trials=100 * PERIOD, reward_window=20 * PERIOD)
+        arms = [
+            {"p": p, "reward-delay": {"mean": mean * PERIOD}} for p, mean in zip(rates, delays, strict=True)
+        ]
+        at_once = regrets(rates, runs=300, trials=100 * PERIOD)
+        simulated = regrets(arms, runs=300, trials=100 * PERIOD, reward_window=20 * PERIOD)
         ours, failures, waiting = (
-            np.array([sites.late_regret(method, rates, delays, seed) for seed in range(400)])
+            np.array([sites.late_regret(method, rates, delays, seed) for seed in range(100)])
             for method in ("curve", "failures", "waiting")
         )
         ratios = figure(failures), at_most(ours, failures, 0.75), figure(waiting), at_most(ours, waiting, 0.5)
@@ -82,11 +86,13 @@ def late_rewards():
 def related_arms():
     row = table("200,000 trials", "Unrelated", "Related", "Ratio", "Meaningless features", "Ratio")
     for name, draw, worlds, runs, target in [
-        ("1,000 smooth arms", sites.smooth_arms, 12, 2, 0.33),
+        ("1,000 smooth arms", sites.smooth_arms, 9, 2, 0.33),
         ("4 × 4 × 4", sites.factorial_arms, 40, 4, 0.5),
     ]:
         plain, related, junk = (
-            over_worlds(lambda seed, draw=draw, told=told: told(draw(seed)), worlds, runs=runs, trials=200_000)
+            over_worlds(
+                lambda seed, draw=draw, told=told: told(draw(seed)), worlds, runs=runs, trials=200_000
+            )
             for told in (sites.unrelated, list, sites.meaningless)
         )
         cells = figure(related), at_most(related, plain, target), figure(junk), at_most(junk, plain, 1.25)
@@ -94,9 +100,11 @@ def related_arms():
 
 
 def kinds_of_reward():
-    row = table("Regret over the scale", "× 1", "× 10,000", "× 0.0001", "thompson", "Every step", "Once a day")
+    row = table(
+        "Regret over the scale", "× 1", "× 10,000", "× 0.0001", "thompson", "Every step", "Once a day"
+    )
     for kind in ("clicks", "rates near 1", "skewed money", "negative"):
-        run = functools.partial(regrets, runs=200, trials=100_000)
+        run = functools.partial(regrets, runs=100, trials=100_000)
         scaled = [figure(run(sites.paying(kind, scale)) / scale) for scale in (1, 1e4, 1e-4)]
         arms = sites.paying(kind, 1)
         others = run(arms, "thompson"), run(arms, update_steps=1), run(arms, update_steps=5000)
@@ -104,13 +112,17 @@ def kinds_of_reward():
 
 
 def chapelle_and_li():
-    row = table("Feedback every", "Published", "thompson", "auto")
+    row = table("Feedback every", "Published", "thompson", "auto", "NumPy", "NumPy, reset at feedback")
     for interval_steps, published in [(1, 9_105), (100, 11_550), (1000, 59_256)]:
         found = (
-            over_worlds(sites.replaced_arms, 30, each, runs=1, trials=10**6, update_steps=interval_steps)
+            over_worlds(sites.replaced_arms, 12, each, runs=1, trials=10**6, update_steps=interval_steps)
             for each in ("thompson", "auto")
         )
-        row(interval_steps, f"{published:,}", *map(figure, found))
+        checks = [
+            figure(sites.numpy_replacements(interval_steps, stale)) if interval_steps == 1000 else ""
+            for stale in (False, True)
+        ]
+        row(interval_steps, f"{published:,}", *map(figure, found), *checks)
 
 
 def speed():
@@ -119,19 +131,32 @@ def speed():
         return simulation_seconds(experiment(arms, "auto", world, **settings)) / (runs * TRIALS)
 
     days = {step: 1 + step // 5000 % 7 / 10 for step in range(0, TRIALS, 5000)}
-    seasons, drift = {"seasons": {"period": 35_000, "amplitude": 0.4}}, {"drift": {"sd": 0.25, "over": 200_000}}
-    turnover = [{"p": LADDER[n % 5], "arrives": max(n - 4, 0) * 5000, "retires": (n + 1) * 5000} for n in range(104)]
+    seasons, drift = (
+        {"seasons": {"period": 35_000, "amplitude": 0.4}},
+        {"drift": {"sd": 0.25, "over": 200_000}},
+    )
+    turnover = [
+        {"p": LADDER[n % 5], "arrives": max(n - 4, 0) * 5000, "retires": (n + 1) * 5000} for n in range(104)
+    ]
     factorial, colours = sites.factorial_arms(0), sites.smooth_arms(1)
     row, plain = table("World", "ns a step", "Plain, with as many arms", "Speed"), seconds(LADDER)
     for name, ours, theirs in [
         ("schedules", seconds(sites.swapped(LADDER)), plain),
-        ("a rate per day, as from history", seconds([{"p": {s: p * f for s, f in days.items()}} for p in LADDER]), plain),
+        (
+            "a rate per day, as from history",
+            seconds([{"p": {s: p * f for s, f in days.items()}} for p in LADDER]),
+            plain,
+        ),
         ("smooth trend", seconds(LADDER, {**sites.doubling(), "smooth": True}), plain),
         ("seasons", seconds(LADDER, seasons), plain),
         ("drift", seconds(LADDER, drift), plain),
         ("an arm replaced every 5,000", seconds(turnover), plain),
         ("delays", seconds(LADDER, **DELAY), plain),
-        ("trend, seasons, drift and delays", seconds(LADDER, sites.doubling() | seasons | drift, **DELAY), plain),
+        (
+            "trend, seasons, drift and delays",
+            seconds(LADDER, sites.doubling() | seasons | drift, **DELAY),
+            plain,
+        ),
         ("4 × 4 × 4", seconds(factorial, runs=8), seconds(sites.unrelated(factorial), runs=8)),
         ("1,000 related arms", seconds(colours, runs=2), seconds(sites.unrelated(colours), runs=2)),
     ]:

@@ -63,7 +63,8 @@ def factorial_arms(seed):
     main, pair = random.normal(0, 0.15, (3, 4)), random.normal(0, 0.05, (3, 4, 4))
     return [
         {
-            "p": 0.03 * np.exp(main[(0, 1, 2), (a, b, c)].sum() + pair[(0, 1, 2), (a, a, b), (b, c, c)].sum()),
+            "p": 0.03
+            * np.exp(main[(0, 1, 2), (a, b, c)].sum() + pair[(0, 1, 2), (a, a, b), (b, c, c)].sum()),
             "features": {"colour": f"c{a}", "font": f"f{b}", "headline": f"h{c}"},
         }
         for a, b, c in itertools.product(range(4), repeat=3)
@@ -77,7 +78,9 @@ def unrelated(arms):
 def meaningless(arms):
     """The same features, dealt to the wrong arms."""
     order = np.random.default_rng(0).permutation(len(arms))
-    return [{"p": arm["p"], "features": arms[other]["features"]} for arm, other in zip(arms, order, strict=True)]
+    return [
+        {"p": arm["p"], "features": arms[other]["features"]} for arm, other in zip(arms, order, strict=True)
+    ]
 
 
 def paying(kind, scale):
@@ -144,4 +147,28 @@ def numpy_thompson(rates, runs, doubles_at, trials=TRIALS, draws=20):
         shown = (highest[..., None] == np.arange(len(rates))).sum(axis=0) * (PERIOD // draws)
         clicks = random.binomial(shown, now)
         wins, losses, regret = wins + clicks, losses + shown - clicks, regret + shown @ (now.max() - now)
+    return regret
+
+
+def numpy_replacements(batch, stale, runs=12, trials=10**6, stride=20):
+    """Thompson sampling in Chapelle and Li's world with no code of ours, `stride` steps at a time.
+
+    If `stale`, a new arm goes on with the posterior of the arm that it replaced until the next feedback.
+    """
+    random, every = np.random.default_rng(1), np.arange(runs)
+    rates, regret = random.beta(4, 4, (runs, 10)), np.zeros(runs)
+    known, waiting, new = np.ones((2, runs, 10)), np.zeros((2, runs, 10)), np.zeros((runs, 10), bool)
+    for done in range(stride, trials + 1, stride):
+        replaced = random.random((runs, 10)) < 0.0001 * stride
+        rates[replaced] = random.beta(4, 4, replaced.sum())
+        waiting[:, replaced], new = 0, new | replaced
+        if not stale:
+            known[:, replaced] = 1
+        shown = random.beta(*known).argmax(axis=1)
+        clicks = random.binomial(stride, rates[every, shown])
+        waiting[:, every, shown] += clicks, stride - clicks
+        regret += stride * (rates.max(axis=1) - rates[every, shown])
+        if done % batch == 0:
+            known[:, new] = 1
+            known, waiting, new = known + waiting, 0 * waiting, new & False
     return regret

@@ -163,6 +163,7 @@ def _squares(table: Any, name: str | None, trials: Any, rewards: Any) -> str:
     cause = "clicks are from 0 to the row's trials; money needs a column of `squares` too"
     is_money = rewards.name == table.first_of("revenue")
     table.require(rewards, f"{rewards} BETWEEN 0 AND {0 if is_money else trials}", cause)
+    table.require(rewards, f"{rewards} = round({rewards})", "clicks are a whole count, not a rate or money")
     return str(rewards)
 
 

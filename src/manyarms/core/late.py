@@ -205,7 +205,7 @@ def _restatement(trials: OpenTrials) -> float:
 
 @outlined
 def _effective_trials(trials: OpenTrials, arm: int) -> tuple[float, float]:
-    """Σ F(age) over all the arm's trials, and over those remembered. Its curve is shrunk to the pooled one."""
+    """Σ F(age) over all the arm's trials and over those remembered, with its curve shrunk to the pool's."""
     if trials.cohorts.closed[arm] == trials.opened[arm] and trials.half_life == math.inf:
         return trials.opened[arm], trials.opened[arm]
     total, reached, remembered = 0.0, 0.0, 0.0

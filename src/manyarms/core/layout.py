@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, PlainValidator, WithJsonSchema
+from pydantic import Field, PlainSerializer, PlainValidator, WithJsonSchema
 
 from manyarms.core.errors import InputError, brief
 from manyarms.core.settings import Number, Positive, Settings
@@ -34,7 +34,9 @@ def check_features(given: Any) -> dict[str, str | float]:
     return features
 
 
-CheckedFeatures = Annotated[Features, PlainValidator(check_features), WithJsonSchema({"type": "object"})]
+CheckedFeatures = Annotated[
+    Features, PlainValidator(check_features), PlainSerializer(dict), WithJsonSchema({"type": "object"})
+]
 
 
 class Prior(Settings):

@@ -189,7 +189,7 @@ def _begin_era(eras: Eras, mark: int, fell: bool) -> None:
     # Where the level moves all the time, one more move says little about the order of the arms.
     eras.reorderings[0] += max(eras.reordered[0] - eras.suspicion[0], 0.0)
     eras.shifts[0] += 1.0
-    novelty = min((1.0 + eras.reorderings[0]) / eras.shifts[0], 1.0) ** 3
+    novelty = min((1.0 + eras.reorderings[0]) / eras.shifts[0], 1.0) ** 2
     eras.suspicion[0] = novelty * (_REORDERED_BY_FALL if fell else _REORDERED_BY_RISE)
 
 

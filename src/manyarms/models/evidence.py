@@ -14,6 +14,10 @@ from manyarms.models.means import Means
 # An arm's own dispersion counts as much as that of all arms once it has this many events.
 _OWN_EVENTS = 2.0
 
+# An arm that has hardly paid may pay rarely and hugely. Until it has shown this many events of the usual
+# size, it is credited with some of the largest size, which leaves 0/1 rewards as they are.
+_TELLING_EVENTS, _LARGEST_EVENTS = 4.0, 10.0
+
 
 @component
 class Evidence(NamedTuple):
@@ -38,7 +42,8 @@ class Evidence(NamedTuple):
         bound, spread, pooled = trials * mean * (1.0 - mean), trials * variance, self.dispersion[0]
         # One large order shows at once that an arm is noisier than the rest; a calm stretch shows little.
         weight = _OWN_EVENTS * (pooled if spread > pooled * bound else 1.0)
-        return float((bound + weight) / (spread + weight * pooled))
+        unseen = _LARGEST_EVENTS * max(1.0 - bound / (_TELLING_EVENTS * pooled), 0.0) ** 2
+        return float((bound + weight + unseen) / (spread + weight * pooled + unseen))
 
     def axis(self) -> tuple[float, float]:
         """The origin and factor that turn a scaled reward into events: (reward − origin) · factor."""

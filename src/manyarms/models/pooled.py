@@ -7,7 +7,7 @@ import numpy as np
 
 from manyarms.core.arrays import Arms, Cell, Derived, Floats, cell
 from manyarms.core.jit import component, outlined
-from manyarms.core.sampling import highest
+from manyarms.core.sampling import fill, highest
 from manyarms.models.eras import Eras, new_eras
 from manyarms.models.evidence import new_evidence
 from manyarms.models.means import Means
@@ -15,7 +15,7 @@ from manyarms.models.normal import Normals, new_normals
 
 # The spread is narrowed most at first, when exploring costs most, and is halfway to its later share
 # after this many events. Staying narrow would leave a few long runs stuck on the wrong arm.
-_EARLY_NARROWING, _LATE_NARROWING, _RELAXING_EVENTS = 0.55, 0.9, 300.0
+_EARLY_NARROWING, _LATE_NARROWING, _RELAXING_EVENTS = 0.55, 0.85, 150.0
 
 # Arms are drawn independently, so doubt that related arms share would be explored once for each of them.
 # Only this part of it is drawn.
@@ -44,6 +44,7 @@ class PooledBeliefs(NamedTuple):
     pool: Prior
     arms: Normals
     joined: Floats  # Whether each arm was there from the start, came later, or has yet to come.
+    in_play: Floats
     rate: Cell
     variation: Cell
     narrowing: Cell
@@ -98,7 +99,9 @@ class PooledBeliefs(NamedTuple):
 
     def enlist(self, active: Arms) -> None:
         started = highest(self.joined) > 0.0 and self.eras.evidence.means.all_trials[0] > 0.0
+        fill(self.in_play, 0.0)
         for arm in active:
+            self.in_play[arm] = 1.0
             if not self.joined[arm]:
                 self.joined[arm] = _NEWCOMER if started else _FOUNDER
                 self.fitted_range[0] = -1.0
@@ -130,8 +133,9 @@ def _refit(beliefs: PooledBeliefs) -> None:
     )
     sign, best = -1.0 if evidence.from_top[0] else 1.0, -math.inf
     for arm in range(len(events)):
-        best = max(best, sign * beliefs.posterior(arm, events[arm], exposures[arm])[0])
-    beliefs.best_rate[0] = sign * best
+        if beliefs.in_play[arm]:
+            best = max(best, sign * beliefs.posterior(arm, events[arm], exposures[arm])[0])
+    beliefs.best_rate[0] = sign * best if best > -math.inf else beliefs.rate[0]
 
 
 def new_pooled_beliefs(means: Means, pool: Prior, doubts: bool) -> PooledBeliefs:
@@ -141,6 +145,7 @@ def new_pooled_beliefs(means: Means, pool: Prior, doubts: bool) -> PooledBeliefs
         pool=pool,
         arms=new_normals(arms),
         joined=np.zeros(arms),
+        in_play=np.zeros(arms),
         rate=cell(),
         variation=cell(),
         narrowing=cell(1.0),

@@ -129,11 +129,7 @@ def _missing(scenario: Scenario) -> tuple[Location, str] | None:
             if key != "p" or experiment.world.p is None:
                 return ("arms", place, key), f"the arm {arm.name!r} needs this to be simulated"
     for place, effect in enumerate(experiment.world.effects):
-        named = (effect.when.keys() | effect.near.keys()) - {
-            name for arm in experiment.arms for name in arm.features or ()
-        }
-        matched = any(effect.when.items() <= (arm.features or {}).items() for arm in experiment.arms)
-        if named or not matched:
+        if not any(effect.applies_to(arm.features or {}) for arm in experiment.arms):
             return ("world", "effects", place), "no arm has the features that this effect names"
     covered = 0
     for arrives, retires in sorted((arm.arrives, arm.retires or NEVER) for arm in experiment.arms):

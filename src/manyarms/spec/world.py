@@ -32,15 +32,16 @@ class Effect(Settings):
         description="Per number, [centre, width]: the effect fades like a bell curve away from the centre.",
     )
 
+    def applies_to(self, features: Features) -> bool:
+        measured = all(isinstance(features.get(name), int | float) for name in self.near)
+        return measured and self.when.items() <= features.items()
+
     def factor(self, features: Features) -> float:
-        if any(features.get(name) != value for name, value in self.when.items()):
+        if not self.applies_to(features):
             return 1.0
-        distance = 0.0
-        for name, (centre, width) in self.near.items():
-            value = features.get(name)
-            distance = (
-                math.hypot(distance, (value - centre) / width) if isinstance(value, int | float) else math.inf
-            )
+        distance = math.hypot(
+            *((float(features[name]) - centre) / width for name, (centre, width) in self.near.items())
+        )
         return 1.0 + (self.times - 1.0) * math.exp(-0.5 * distance * distance)
 
 
