@@ -23,6 +23,8 @@ def json_schema() -> dict[str, Any]:
     experiment["arms"]["items"] = {"anyOf": [experiment["arms"]["items"], {"type": ["string", "number"]}]}
     experiment["world"] = {"anyOf": [experiment["world"], {"type": "string"}, {"required": ["id"]}]}
     models["Experiment"]["required"] = ["id"]
+    world = models["WorldSpec"]["properties"]
+    world["seasons"] = {"anyOf": [world["seasons"], world["seasons"]["items"]]}
     simulation = models["SimulationSpec"]["properties"]
     for older, usual in SimulationSpec.synonyms.items():
         simulation[older] = {**simulation[usual], "deprecated": True}
