@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from manyarms.client.blocking import Client as Client
     from manyarms.client.calls import LiveDecision as LiveDecision
     from manyarms.client.calls import UnavailableError as UnavailableError
+    from manyarms.bandit.choices import Candidate as Candidate
     from manyarms.core.errors import InputError as InputError
     from manyarms.core.jit import component as component
     from manyarms.core.policy import Algorithm as Algorithm
@@ -31,6 +32,7 @@ _HOMES = {
     "Analysis": "api.analyze",
     "Bandit": "bandit.bandit",
     "Client": "client.blocking",
+    "Candidate": "bandit.choices",
     "Decision": "bandit.bandit",
     "InputError": "core.errors",
     "LiveDecision": "client.calls",

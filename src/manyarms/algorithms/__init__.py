@@ -11,8 +11,18 @@ from manyarms.algorithms.ucb1 import UCB1
 from manyarms.algorithms.ucb1_tuned import UCB1Tuned
 from manyarms.algorithms.uniform import Uniform
 from manyarms.algorithms.value_weighted import ValueWeighted
+from manyarms.algorithms.glm_ucb import GLMUCB
+from manyarms.algorithms.hashed import Hashed
+from manyarms.algorithms.linear_thompson import LinearThompson
+from manyarms.algorithms.linucb import LinUCB
+from manyarms.algorithms.logistic_thompson import LogisticThompson
 
 __all__ = [
+    "GLMUCB",
+    "Hashed",
+    "LinUCB",
+    "LinearThompson",
+    "LogisticThompson",
     "KLUCB",
     "UCB1",
     "ABTest",

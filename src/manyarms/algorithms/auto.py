@@ -2,7 +2,10 @@
 
 from pydantic import Field
 
-from manyarms.algorithms.common import Learning
+from manyarms.algorithms.contextual import Contextual, new_exploring
+from manyarms.algorithms.explorers import Challenging
+from manyarms.models.linear_rewards import new_linear_rewards
+from manyarms.models.neighbours import new_local_rewards
 from manyarms.algorithms.posterior_sampling import new_posterior_sampling
 from manyarms.core.layout import Layout
 from manyarms.core.policy import Policy
@@ -13,11 +16,12 @@ from manyarms.models.pooled import new_pooled_beliefs
 from manyarms.models.related import new_related_pool
 
 
-class Auto(Learning):
+class Auto(Contextual):
     """Thompson sampling made for websites. It needs no settings, and takes rewards of any size or sign.
 
     Its prior comes from the other arms, and from those with like features most. It explores less than the
-    textbook form, and is not misled when all rates move together.
+    textbook form, and is not misled when all rates move together. Given contexts, it learns who wants
+    which arm, as far as the rewards show that to differ.
 
     >>> import manyarms as ma
     >>> bandit = ma.Bandit(["a", "b"])
@@ -33,6 +37,10 @@ class Auto(Learning):
     )
 
     def build(self, layout: Layout) -> Policy:
+        if layout.columns or layout.payouts:
+            means, ridge = new_means(layout.arms, self.half_life), self.new_ridge(layout, None, shares=True)
+            model = new_local_rewards(new_linear_rewards(means, ridge, follows_level=True), layout.columns)
+            return new_exploring(model, Challenging(narrowing=0.6), layout)
         pool = new_related_pool(arm_basis(layout)) if layout.features else new_pool()
         beliefs = new_pooled_beliefs(new_means(layout.arms, self.half_life), pool, self.doubt_shifts)
         return new_posterior_sampling(beliefs, layout.arms)

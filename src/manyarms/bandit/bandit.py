@@ -1,40 +1,30 @@
 """`Bandit`: choose arms and learn from rewards inside a Python program."""
 
-import functools
+import dataclasses
 import io
 import math
 import threading
-import weakref
-from collections.abc import Callable, Iterable, Mapping, Sized
+from collections.abc import Iterable, Mapping, Sized
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from manyarms.algorithms import Auto
-from manyarms.bandit import kernels, saved
-from manyarms.bandit.checks import (
-    check_count,
-    check_floor,
-    check_prior,
-    check_probabilities,
-    check_rewards,
-    check_seed,
-)
-from manyarms.bandit.roster import Roster
+from manyarms.bandit import checks, kernels, saved
+from manyarms.bandit.choices import Among, Choices, candidates, choices_among
+from manyarms.bandit.engine import Engine
+from manyarms.bandit.roster import Roster, as_list
 from manyarms.bandit.stream import Stream
-from manyarms.core import state
+from manyarms.core.arrays import Floats
 from manyarms.core.errors import InputError, brief
 from manyarms.core.files import PathLike, replacing
-from manyarms.core.jit import specialise
-from manyarms.core.layout import Features, Layout, Prior, check_features
+from manyarms.core.layout import Layout, check_features
 from manyarms.core.names import Arm, arm_name
-from manyarms.core.policy import Algorithm, Policy
-from manyarms.core.starting import new_policy, teach_priors
+from manyarms.core.policy import Algorithm
 from manyarms.history import HistorySpec, mismatch, read_history
 
 _FORMAT = "saved manyarms bandit"
 _PLAIN_NUMBERS = frozenset({float, int, bool, np.float64, np.int64, np.bool_})
-_NO_CONTEXT = np.zeros(0)
 
 
 class Decision(NamedTuple):
@@ -56,7 +46,11 @@ class Bandit:
 
     `algorithm` is an algorithm or its id, and defaults to `Auto()`. With a `seed`, choices can be repeated.
     `floor` is a share of the traffic to spread evenly. `features` relate arms to each other, and `priors`
-    give an arm's past as `{"mean": ..., "count": ...}`. Bad input raises `InputError` and changes nothing.
+    give an arm's past as `{"mean": ..., "count": ...}`. With `payouts`, an arm is chosen by its predicted
+    reward times its payout. Bad input raises `InputError` and changes nothing.
+
+    A context is a mapping, in which strings are categories and numbers are numbers, or a vector. Many
+    contexts are a matrix, a list, or a pandas, Polars or Arrow table.
     """
 
     def __init__(
@@ -68,78 +62,118 @@ class Bandit:
         floor: float = 0.0,
         features: Mapping[Arm, Mapping[str, object]] | None = None,
         priors: Mapping[Arm, Mapping[str, float]] | None = None,
+        payouts: Mapping[Arm, float] | None = None,
     ) -> None:
-        if isinstance(algorithm, str):
-            algorithm = Algorithm.named(algorithm)()
-        if not isinstance(algorithm, Algorithm | None):
-            raise InputError(f"algorithm should be such as ma.UCB1() or 'ucb1', not {brief(algorithm)}")
-        self._algorithm = algorithm or Auto()
-        self._floor = check_floor(floor)
-        self._lock = threading.RLock()
-        self._stream = Stream(check_seed(seed))
-        roster = Roster(arms)
-        self._start(
-            roster, roster.by_number(features, check_features), roster.by_number(priors, check_prior), {}
-        )
+        self._prepare(checks.check_algorithm(algorithm) or Auto(), seed, floor)
+        self._roster = roster = self._playable(Roster(arms))
+        described = _described(roster, features, priors, payouts)
+        self._engine.start(Layout(len(roster.names), names=roster.names, **described), roster.active)
 
     @property
     def algorithm(self) -> Algorithm:
-        return self._algorithm
+        return self._engine.algorithm
 
     @property
     def arms(self) -> list[Arm]:
         """The arms in play."""
-        return self._named(self._roster.active)
+        return [name for name in self._roster.names if name not in self._roster.retired]
 
-    def choose(self, context: object = None, among: Iterable[Arm] | None = None) -> Arm:
-        """An arm to show, from `among` if that is given."""
+    def choose(self, context: object = None, among: Among = None) -> Arm:
+        """An arm to show, from `among` if that is given. `Hashed` also takes a mapping of candidates there."""
         with self._lock:
-            number: int = (
-                self._choose() if among is None else self._call(kernels.choose, self._chooser_for(among))
-            )
-            return self._roster.names[number]
+            engine, names = self._engine, self._roster.names
+            length = 0 if context is None else engine.load(context, False)
+            if among is None and self._roster.any_active:
+                number: int = engine.run[kernels.choose](length)
+                return names[number]
+            choices = self._among(among)
+            number = choices.call(kernels.choose, length)
+            return choices.names[number]
 
-    def decide(self, context: object = None, among: Iterable[Arm] | None = None) -> Decision:
+    def decide(self, context: object = None, among: Among = None) -> Decision:
         """Like `choose`, with the arm's probability for the log."""
         with self._lock:
-            number, probability = self._call(kernels.decide, self._chooser_for(among))
-            return Decision(self._roster.names[number], float(probability))
+            engine, names = self._engine, self._roster.names
+            length = engine.load(context, False)
+            if among is None and self._roster.any_active:
+                number, probability = engine.run[kernels.decide](length)
+            else:
+                choices = self._among(among)
+                names, (number, probability) = choices.names, choices.call(kernels.decide, length)
+            return tuple.__new__(Decision, (names[number], float(probability)))
 
     def update(
-        self, arm: Arm, reward: float, context: object = None, probability: float | None = None
+        self,
+        arm: Arm,
+        reward: float,
+        context: object = None,
+        probability: float | None = None,
+        *,
+        features: Mapping[str, object] | None = None,
     ) -> None:
-        """Learn what a showing of `arm` earned. A retired arm still takes the rewards that come late."""
+        """Learn what a showing of `arm` earned. A retired arm still takes the rewards that come late.
+
+        For a candidate, pass the `features` that it was offered with.
+        """
         if type(reward) not in _PLAIN_NUMBERS or not -1e308 < reward < 1e308:
-            reward = check_rewards([reward], 1)[0]
+            reward = checks.check_rewards([reward], 1)[0]
         if probability is None:
             probability = math.nan
         elif type(probability) is not float or not 0.0 < probability <= 1.0:
-            probability = check_probabilities([probability], 1)[0]
+            probability = checks.check_probabilities([probability], 1)[0]
         with self._lock:
-            self._update(self._roster.number(arm), float(reward), probability)
+            engine = self._engine
+            if features is None:
+                number = self._roster.number(arm)
+                length = 0 if context is None else engine.load(context, True)
+                engine.run[kernels.update](length, number, float(reward), probability)
+            else:
+                shown = candidates(engine, [(arm, features)])
+                shown.call(kernels.update, engine.load(context, True), 0, float(reward), probability)
 
-    def probabilities(self, context: object = None, among: Iterable[Arm] | None = None) -> dict[Arm, float]:
+    def probabilities(self, context: object = None, among: Among = None) -> dict[Arm, float]:
         """The chance of each arm in play at the next decision. This changes nothing."""
         with self._lock:
-            chooser = self._chooser_for(among)
-            self._call(kernels.weigh, chooser)
-            chances = dict(zip(self._named(chooser.eligible), chooser.scratch.tolist(), strict=True))
-            return chances if among is None else dict.fromkeys(self.arms, 0.0) | chances
+            choices = self._among(among)
+            choices.call(kernels.weigh, self._engine.load(context, False))
+            chooser = choices.chooser
+            chances = dict(zip(choices.named(chooser.eligible), chooser.scratch.tolist(), strict=True))
+            return chances if among is None or isinstance(among, Mapping) else dict.fromkeys(self.arms, 0.0) | chances
 
-    def choose_many(self, contexts: Sized | int, among: Iterable[Arm] | None = None) -> list[Arm]:
+    def choose_many(self, contexts: Sized | int, among: Among = None) -> list[Arm]:
         """An arm for each context, or that many arms if `contexts` is a number."""
-        arms = np.empty(check_count(contexts), dtype=np.int64)
+        arms = np.empty(checks.check_count(contexts), dtype=np.int64)
         with self._lock:
-            self._call(kernels.choose_many, self._chooser_for(among), arms)
-            return self._named(arms)
+            choices = self._among(among)
+            choices.call(kernels.choose_many, self._engine.rows(contexts, False), arms)
+            return choices.named(arms)
 
-    def decide_many(self, contexts: Sized | int, among: Iterable[Arm] | None = None) -> list[Decision]:
+    def decide_many(self, contexts: Sized | int, among: Among = None) -> list[Decision]:
         """Like `choose_many`, with probabilities."""
-        arms = np.empty(check_count(contexts), dtype=np.int64)
+        arms = np.empty(checks.check_count(contexts), dtype=np.int64)
         chances = np.empty(len(arms))
         with self._lock:
-            self._call(kernels.decide_many, self._chooser_for(among), arms, chances)
-            return list(map(Decision, self._named(arms), chances.tolist()))
+            choices = self._among(among)
+            choices.call(kernels.decide_many, self._engine.rows(contexts, False), arms, chances)
+            return list(map(Decision, choices.named(arms), chances.tolist()))
+
+    def probabilities_many(self, contexts: Sized | int) -> Floats:
+        """A row of probabilities for each context, with a column for each of `arms`. This changes nothing."""
+        with self._lock:
+            choices = self._among(None)
+            chances = np.empty((checks.check_count(contexts), len(choices.chooser.eligible)))
+            choices.call(kernels.weigh_many, self._engine.rows(contexts, False), chances)
+            return chances
+
+    def predict_many(self, contexts: Sized | int) -> tuple[Floats, Floats]:
+        """Expected rewards and their standard errors, laid out as by `probabilities_many`."""
+        with self._lock:
+            choices = self._among(None)
+            if not hasattr(choices.policy, "expect"):
+                raise InputError(f"{self.algorithm.id} makes no predictions until it has learned from contexts")
+            means, errors = np.empty((2, checks.check_count(contexts), len(choices.chooser.eligible)))
+            choices.call(kernels.expect_many, self._engine.rows(contexts, False), means, errors)
+            return means, errors
 
     def update_many(
         self,
@@ -147,27 +181,43 @@ class Bandit:
         rewards: Iterable[float],
         contexts: Sized | None = None,
         probabilities: Iterable[float] | None = None,
+        *,
+        features: Iterable[Mapping[str, object]] | None = None,
     ) -> None:
-        """The same as `update` for each row in turn. If any row is bad, none is learned."""
+        """Like `update` for each row in turn. If any row is bad, none is learned."""
         with self._lock:
-            shown = self._roster.numbers_of(arms)
-            earned, chances = (
-                check_rewards(rewards, len(shown)),
-                check_probabilities(probabilities, len(shown)),
-            )
-            if contexts is not None and check_count(contexts) != len(shown):
-                raise InputError(f"there are {len(shown)} arms but {check_count(contexts)} contexts")
-            self._call(kernels.update_many, self._chooser, shown, earned, chances)
+            offered = None
+            if features is None:
+                shown = self._roster.numbers_of(arms)
+            else:
+                listed = as_list(arms, "arms")
+                offered = candidates(self._engine, zip(listed, checks.one_each(features, len(listed)), strict=True))
+                shown = np.arange(len(listed))
+            earned = checks.check_rewards(rewards, len(shown))
+            chances = checks.check_probabilities(probabilities, len(shown))
+            if contexts is not None and checks.check_count(contexts) != len(shown):
+                raise InputError(f"there are {len(shown)} arms but {checks.check_count(contexts)} contexts")
+            rows = self._engine.rows(contexts, True)
+            arguments = (rows, shown, earned, chances, max(len(shown), 1) if self.algorithm.learns_in_bulk else 1)
+            if offered is None:
+                self._engine.run[kernels.update_many](*arguments)
+            else:
+                offered.call(kernels.update_many, *arguments)
 
-    def rank(self, count: int, context: object = None, among: Iterable[Arm] | None = None) -> list[Arm]:
+    def rank(self, count: int, context: object = None, among: Among = None) -> list[Arm]:
         """`count` different arms, each chosen from those not yet listed; all of them if there are fewer."""
-        if not isinstance(count, int | np.integer) or count < 1:
-            raise InputError(f"the number of arms to rank should be 1 or more, not {brief(count)}")
         with self._lock:
-            chooser = self._chooser_for(among)
-            arms = np.empty(min(count, len(chooser.eligible)), dtype=np.int64)
-            self._call(kernels.rank, chooser._replace(eligible=chooser.eligible.copy()), arms)
-            return self._named(arms)
+            choices, arms = self._ranking(count, among)
+            choices.call(kernels.rank, self._engine.load(context, False), arms)
+            return choices.named(arms)
+
+    def decide_ranking(self, count: int, context: object = None, among: Among = None) -> list[Decision]:
+        """Like `rank`, with each arm's probability of taking its position, given the arms above it."""
+        with self._lock:
+            choices, arms = self._ranking(count, among)
+            chances = np.empty(len(arms))
+            choices.call(kernels.decide_ranking, self._engine.load(context, False), arms, chances)
+            return list(map(Decision, choices.named(arms), chances.tolist()))
 
     def add_arm(
         self,
@@ -175,22 +225,28 @@ class Bandit:
         *,
         features: Mapping[str, object] | None = None,
         prior: Mapping[str, float] | None = None,
+        payout: float | None = None,
     ) -> None:
         """Put a new arm in play, or bring back a retired one with what it had learned."""
         with self._lock:
             names, retired = self._roster.names, self._roster.retired
             back = arm_name(arm) in retired
             roster = Roster(names, retired - {arm}) if back else Roster([*names, arm], retired)
-            described = roster.by_number(None if features is None else {arm: features}, check_features)
-            self._change(
-                roster, described, roster.by_number(None if prior is None else {arm: prior}, check_prior)
-            )
+            given = (None if value is None else {arm: value} for value in (features, prior, payout))
+            self._change(roster, **_described(roster, *given))
 
     def retire_arm(self, arm: Arm) -> None:
         """Stop choosing an arm."""
         with self._lock:
             names = self._roster.names
-            self._change(Roster(names, self._roster.retired | {names[self._roster.number(arm)]}), {}, {})
+            self._change(self._playable(Roster(names, self._roster.retired | {names[self._roster.number(arm)]})))
+
+    def set_payouts(self, payouts: Mapping[Arm, float]) -> None:
+        """Change what a reward of 1 is worth from these arms."""
+        with self._lock:
+            if not self.algorithm.applies_payouts:
+                raise InputError(f"{self.algorithm.id} learns rewards times payouts, so its payouts cannot change")
+            self._change(self._roster, payouts=self._roster.by_number(payouts, checks.check_payout))
 
     def warm_start(self, history: object, **options: Any) -> None:
         """Learn from a table of past results: a path or a data frame with `arm`, `trials` and `rewards`.
@@ -207,7 +263,7 @@ class Bandit:
             }
             if fault := mismatch([str(name) for name in self._roster.names], priors):
                 raise InputError(fault)
-            self._change(self._roster, {}, known)
+            self._change(self._roster, priors=known)
 
     def save(self, path: PathLike) -> None:
         """Write the bandit to a file, whole or not at all."""
@@ -221,18 +277,17 @@ class Bandit:
         One that was made with a seed goes on exactly where it stopped, unless a new `seed` is given here.
         One that was not draws afresh, so workers that load the same file do not repeat each other.
         """
-        check_seed(seed)
+        checks.check_seed(seed)
+        bandit = cls.__new__(cls)
         with saved.reading(path, _FORMAT, path) as file:
             header = file.header
-            bandit = cls(header["arms"], file.algorithm, seed, floor=header["floor"])
-            roster = Roster(header["arms"], header["retired"])
-            features = {number: check_features(each) for number, each in header["features"]}
-            layout = Layout(len(roster.names), features)
-            policy = new_policy(file.algorithm, layout)
-            file.restore(policy)
+            bandit._prepare(file.algorithm, seed, header["floor"])
             if seed is None and header["stream"] is not None:
                 bandit._stream.resume(header["stream"])
-            bandit._bind(roster, layout, policy)
+            active = set(header["active"])
+            retired = [name for number, name in enumerate(header["arms"] or []) if number not in active]
+            bandit._roster = bandit._playable(Roster(header["arms"] or [], retired))
+            bandit._engine.restore(header, file.restore)
         return bandit
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -243,69 +298,45 @@ class Bandit:
         return type(self).load, (file,)
 
     def __repr__(self) -> str:
-        return f"Bandit({brief(self.arms)}, {self._algorithm!r})"
+        return f"Bandit({brief(self.arms)}, {self.algorithm!r})"
+
+    def _prepare(self, algorithm: Algorithm, seed: int | None, floor: float) -> None:
+        self._floor = checks.check_floor(floor)
+        self._lock = threading.RLock()
+        self._stream = Stream(checks.check_seed(seed))
+        self._engine = Engine(algorithm, self._floor, self._stream.words)
 
     def _write(self, file: Any) -> None:
         with self._lock:
-            header = {
-                "arms": self._roster.names,
-                "retired": [name for name in self._roster.names if name in self._roster.retired],
-                "features": list(self._layout.features.items()),
-                "floor": self._floor,
-                "stream": self._stream.position(),
-            }
-            saved.write(file, _FORMAT, self._algorithm, header, self._policy)
+            header = self._engine.header() | {"floor": self._floor, "stream": self._stream.position()}
+            saved.write(file, _FORMAT, self.algorithm, header, self._engine.policy)
 
-    def _change(self, roster: Roster, features: Mapping[int, Features], priors: Mapping[int, Prior]) -> None:
-        learned = state.carried_over(self._policy, new_policy(self._algorithm, self._layout))
-        self._start(roster, {**self._layout.features, **features}, priors, learned)
+    def _playable(self, roster: Roster) -> Roster:
+        if not roster.any_active and self.algorithm.reads != "hashes":
+            raise InputError("a bandit needs at least one arm in play")
+        return roster
 
-    def _start(
-        self,
-        roster: Roster,
-        features: Mapping[int, Features],
-        priors: Mapping[int, Prior],
-        learned: state.Arrays,
-    ) -> None:
-        layout = Layout(len(roster.names), features, priors)
-        policy = new_policy(self._algorithm, layout)
-        state.restore(policy, learned)
-        teach_priors(self._algorithm, policy, layout)
-        self._bind(roster, layout, policy)
+    def _change(self, roster: Roster, **described: Mapping[int, Any]) -> None:
+        layout = self._engine.layout
+        merged: dict[str, Any] = {key: {**getattr(layout, key), **added} for key, added in described.items()}
+        layout = dataclasses.replace(layout, arms=len(roster.names), names=roster.names, **merged)
+        self._engine.change(layout, roster.active)
+        self._roster = roster
 
-    def _bind(self, roster: Roster, layout: Layout, policy: Policy) -> None:
-        floor = 0.0 if self._algorithm.fixed_split else self._floor
-        chooser = kernels.Chooser(
-            _NO_CONTEXT, roster.active, np.zeros(len(roster.active)), self._stream.words, floor
-        )
-        specialise(kernels.begin, policy, chooser)(policy, chooser)
-        self._roster, self._layout, self._policy, self._chooser = roster, layout, policy, chooser
-        self._kernels: dict[object, Callable[..., Any]] = {}
-        self._choose = self._when_first_called("_choose", kernels.choose)
-        self._update = self._when_first_called("_update", kernels.update)
+    def _among(self, among: Among) -> Choices:
+        return choices_among(self._engine, self._roster, among)
 
-    def _when_first_called(self, name: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
-        """A stand-in that compiles a kernel and then puts it, ready bound, in its own place."""
-        bandit, parts = weakref.proxy(self), (self._policy, self._chooser)
+    def _ranking(self, count: int, among: Among) -> tuple[Choices, Any]:
+        if not isinstance(count, int | np.integer) or count < 1:
+            raise InputError(f"the number of arms to rank should be 1 or more, not {brief(count)}")
+        choices = self._among(among)
+        chooser = self._engine.chooser_among(choices.chooser.eligible.copy())
+        return choices._replace(chooser=chooser), np.empty(min(count, len(chooser.eligible)), dtype=np.int64)
 
-        def call(*arguments: Any) -> Any:
-            bound = functools.partial(specialise(kernel, *parts, *arguments), *parts)
-            setattr(bandit, name, bound)
-            return bound(*arguments)
 
-        return call
-
-    def _call(self, kernel: Callable[..., Any], chooser: kernels.Chooser, *arguments: Any) -> Any:
-        if kernel not in self._kernels:
-            self._kernels[kernel] = specialise(kernel, self._policy, chooser, *arguments)
-        return self._kernels[kernel](self._policy, chooser, *arguments)
-
-    def _chooser_for(self, among: Iterable[Arm] | None) -> kernels.Chooser:
-        if among is None:
-            return self._chooser
-        context, _, scratch, stream, floor = self._chooser
-        eligible = self._roster.eligible(among)
-        return kernels.Chooser(context, eligible, scratch[: len(eligible)], stream, floor)
-
-    def _named(self, arms: np.ndarray[Any, Any]) -> list[Arm]:
-        return list(map(self._roster.names.__getitem__, arms.tolist()))
+def _described(roster: Roster, features: object = None, priors: object = None, payouts: object = None) -> dict[str, Any]:
+    return {
+        "features": roster.by_number(features, check_features),
+        "priors": roster.by_number(priors, checks.check_prior),
+        "payouts": roster.by_number(payouts, checks.check_payout),
+    }

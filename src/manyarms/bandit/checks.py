@@ -11,8 +11,17 @@ from manyarms.bandit.roster import as_list
 from manyarms.core.arrays import Floats
 from manyarms.core.errors import InputError, brief
 from manyarms.core.layout import Prior
+from manyarms.core.policy import Algorithm
 
 MOST_ROWS = 100_000_000
+
+
+def check_algorithm(algorithm: Any) -> Algorithm | None:
+    if isinstance(algorithm, str):
+        return Algorithm.named(algorithm)()
+    if algorithm is None or isinstance(algorithm, Algorithm):
+        return algorithm
+    raise InputError(f"algorithm should be such as ma.UCB1() or 'ucb1', not {brief(algorithm)}")
 
 
 def check_seed(seed: Any) -> int | None:
@@ -25,6 +34,12 @@ def check_floor(floor: Any) -> float:
     if not isinstance(floor, numbers.Real) or not 0.0 <= float(floor) <= 1.0:
         raise InputError(f"floor should be a number from 0 to 1, not {brief(floor)}")
     return float(floor)
+
+
+def check_payout(payout: Any) -> float:
+    if not isinstance(payout, float | int | numbers.Real | decimal.Decimal) or not 0.0 < float(payout) <= 1e100:
+        raise InputError(f"a payout should be a number above 0, not {brief(payout)}")
+    return float(payout)
 
 
 def check_prior(prior: Any) -> Prior:
@@ -80,3 +95,10 @@ def _require(good: Any, values: Floats, rule: str) -> None:
     if not good.all():
         row = int(np.argmin(good))
         raise InputError(f"{rule}, not {values[row]}" + (f" (row {row})" if len(values) > 1 else ""))
+
+
+def one_each(values: Any, count: int) -> list[Any]:
+    listed = as_list(values, "features")
+    if len(listed) != count:
+        raise InputError(f"there are {count} arms but {len(listed)} sets of features")
+    return listed

@@ -1,4 +1,4 @@
-"""What a bandit's calls do in compiled code."""
+"""What a bandit's calls do in compiled code. `length` is how much of `chooser.context` is in use."""
 
 import math
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from manyarms.core.arrays import Arms, Floats, Integers
 from manyarms.core.jit import component, helper, if_method, unsigned
 from manyarms.core.policy import Policy, enlist, settle
 from manyarms.core.random import branch
+from manyarms.features.rows import Rows
 
 
 @component
@@ -28,53 +29,74 @@ class Chooser(NamedTuple):
         self.stream[1] = taken + unsigned(1)
         return branch(unsigned(self.stream[0]), taken)
 
+    def choose(self, policy: Policy, context: Floats, arms: int) -> tuple[int, float]:
+        """Among the first `arms` eligible ones, like `decide`."""
+        return sampling.choose(policy, context, self.eligible[:arms], self.floor, self.scratch[:arms], self.next_key())
 
-def choose(policy: Policy, chooser: Chooser) -> int:
-    key = chooser.next_key()
-    return sampling.choose(policy, chooser.context, chooser.eligible, chooser.floor, chooser.scratch, key)[0]
+    def decide(self, policy: Policy, context: Floats, arms: int) -> tuple[int, float]:
+        return sampling.decide(policy, context, self.eligible[:arms], self.floor, self.scratch[:arms], self.next_key())
+
+    def weigh(self, policy: Policy, context: Floats) -> None:
+        sampling.weigh(policy, context, self.eligible, self.floor, self.scratch)
+
+    def strike(self, arm: int) -> None:
+        """Take an arm out of `eligible`, moving the later ones up."""
+        for place in range(len(self.eligible) - 1):
+            if self.eligible[place] >= arm:
+                self.eligible[place] = self.eligible[place + 1]
 
 
-def choose_many(policy: Policy, chooser: Chooser, arms: Integers) -> None:
+def choose(policy: Policy, chooser: Chooser, length: int) -> int:
+    return chooser.choose(policy, chooser.context[:length], len(chooser.eligible))[0]
+
+
+def decide(policy: Policy, chooser: Chooser, length: int) -> tuple[int, float]:
+    return chooser.decide(policy, chooser.context[:length], len(chooser.eligible))
+
+
+def weigh(policy: Policy, chooser: Chooser, length: int) -> None:
+    chooser.weigh(policy, chooser.context[:length])
+
+
+def choose_many(policy: Policy, chooser: Chooser, rows: Rows, arms: Integers) -> None:
     for row in range(len(arms)):
-        key = chooser.next_key()
-        arms[row] = sampling.choose(
-            policy, chooser.context, chooser.eligible, chooser.floor, chooser.scratch, key
-        )[0]
+        arms[row] = chooser.choose(policy, rows.buffer[: rows.load(row)], len(chooser.eligible))[0]
 
 
-def decide(policy: Policy, chooser: Chooser) -> tuple[int, float]:
-    key = chooser.next_key()
-    return sampling.decide(policy, chooser.context, chooser.eligible, chooser.floor, chooser.scratch, key)
-
-
-def decide_many(policy: Policy, chooser: Chooser, arms: Integers, probabilities: Floats) -> None:
-    sampling.weigh(policy, chooser.context, chooser.eligible, chooser.floor, chooser.scratch)
+def decide_many(policy: Policy, chooser: Chooser, rows: Rows, arms: Integers, probabilities: Floats) -> None:
     for row in range(len(arms)):
+        if row == 0 or len(rows.buffer):
+            chooser.weigh(policy, rows.buffer[: rows.load(row)])
         place = sampling.pick(chooser.scratch, chooser.next_key())
         arms[row], probabilities[row] = chooser.eligible[place], chooser.scratch[place]
 
 
-def weigh(policy: Policy, chooser: Chooser) -> None:
-    sampling.weigh(policy, chooser.context, chooser.eligible, chooser.floor, chooser.scratch)
+def weigh_many(policy: Policy, chooser: Chooser, rows: Rows, out: Floats) -> None:
+    for row in range(len(out)):
+        sampling.weigh(policy, rows.buffer[: rows.load(row)], chooser.eligible, chooser.floor, out[row])
 
 
-def rank(policy: Policy, chooser: Chooser, arms: Integers) -> None:
+def expect_many(policy: Any, chooser: Chooser, rows: Rows, means: Floats, errors: Floats) -> None:
+    for row in range(len(means)):
+        policy.expect(rows.buffer[: rows.load(row)], chooser.eligible, means[row], errors[row])
+
+
+def rank(policy: Policy, chooser: Chooser, length: int, arms: Integers) -> None:
     """Choose an arm for each position from those that are left. This reorders `chooser.eligible`."""
-    eligible = chooser.eligible
     for position in range(len(arms)):
-        left = len(eligible) - position
-        key = chooser.next_key()
-        arm = sampling.choose(
-            policy, chooser.context, eligible[:left], chooser.floor, chooser.scratch[:left], key
-        )[0]
-        arms[position] = arm
-        for place in range(left - 1):
-            if eligible[place] >= arm:
-                eligible[place] = eligible[place + 1]
+        arms[position] = chooser.choose(policy, chooser.context[:length], len(chooser.eligible) - position)[0]
+        chooser.strike(arms[position])
 
 
-def _current_probability(policy: Policy, chooser: Chooser, arm: int) -> float:
-    sampling.weigh(policy, chooser.context, chooser.eligible, chooser.floor, chooser.scratch)
+def decide_ranking(policy: Policy, chooser: Chooser, length: int, arms: Integers, probabilities: Floats) -> None:
+    for position in range(len(arms)):
+        left = len(chooser.eligible) - position
+        arms[position], probabilities[position] = chooser.decide(policy, chooser.context[:length], left)
+        chooser.strike(arms[position])
+
+
+def _current_probability(policy: Policy, chooser: Chooser, context: Floats, arm: int) -> float:
+    chooser.weigh(policy, context)
     for place in range(len(chooser.eligible)):
         if chooser.eligible[place] == arm and chooser.scratch[place] > 0.0:
             return float(chooser.scratch[place])
@@ -82,26 +104,33 @@ def _current_probability(policy: Policy, chooser: Chooser, arm: int) -> float:
 
 
 @if_method("draw", otherwise=_current_probability)
-def _missing_probability(policy: Any, chooser: Chooser, arm: int) -> float:
+def _missing_probability(policy: Any, chooser: Chooser, context: Floats, arm: int) -> float:
     return math.nan
 
 
 @helper
-def update(policy: Policy, chooser: Chooser, arm: int, reward: float, probability: float) -> None:
+def _learn(policy: Policy, chooser: Chooser, context: Floats, arm: int, reward: float, probability: float) -> None:
     if math.isnan(probability):
-        probability = _missing_probability(policy, chooser, arm)
-    policy.learn(chooser.context, arm, reward, probability, 1.0)
+        probability = _missing_probability(policy, chooser, context, arm)
+    policy.learn(context, arm, reward, probability, 1.0)
+
+
+def update(policy: Policy, chooser: Chooser, length: int, arm: int, reward: float, probability: float) -> None:
+    _learn(policy, chooser, chooser.context[:length], arm, reward, probability)
     settle(policy)
 
 
 def update_many(
-    policy: Policy, chooser: Chooser, arms: Integers, rewards: Floats, probabilities: Floats
+    policy: Policy, chooser: Chooser, rows: Rows, arms: Integers, rewards: Floats, probabilities: Floats, batch: int
 ) -> None:
-    for row in range(len(arms)):
-        update(policy, chooser, arms[row], rewards[row], probabilities[row])
+    """Settle after every `batch` rows, and at the end."""
+    for first in range(0, len(arms), batch):
+        for row in range(first, min(first + batch, len(arms))):
+            _learn(policy, chooser, rows.buffer[: rows.load(row)], arms[row], rewards[row], probabilities[row])
+        settle(policy)
 
 
-def begin(policy: Policy, chooser: Chooser) -> None:
-    """Make a policy ready to decide among `chooser.eligible`, once it is new or restored."""
+def begin(policy: Policy, active: Arms) -> None:
+    """Make a policy ready to decide among these arms, once it is new or restored."""
     settle(policy)
-    enlist(policy, chooser.eligible)
+    enlist(policy, active)

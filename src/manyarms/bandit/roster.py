@@ -31,8 +31,7 @@ class Roster:
         self.names = list(self.numbers)
         self.retired = frozenset(retired)
         self.active = np.array([n for name, n in self.numbers.items() if name not in self.retired], np.uint32)
-        if not len(self.active):
-            raise InputError("a bandit needs at least one arm in play")
+        self.any_active = len(self.active) > 0
 
     def number(self, arm: Any) -> int:
         try:
@@ -41,6 +40,13 @@ class Roster:
             raise InputError(f"unknown arm {brief(arm)}; {suggest(arm, self.names[:1000])}") from None
 
     def numbers_of(self, arms: Any) -> Integers:
+        if isinstance(arms, np.ndarray) and arms.ndim == 1 and arms.dtype.kind in "iu" and len(arms):
+            low, high = int(arms.min()), int(arms.max())
+            if high - low < len(arms):
+                table = np.array([self.numbers.get(name, -1) for name in range(low, high + 1)])
+                numbers: Integers = table[arms.astype(np.int64) - low]
+                if numbers.min() >= 0:
+                    return numbers
         listed = as_list(arms, "arms")
         try:
             return np.fromiter(map(self.numbers.__getitem__, listed), np.int64, len(listed))

@@ -1,29 +1,41 @@
 """A policy as the service runs it: taught in batches from trials whose rewards come late."""
 
+import dataclasses
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from manyarms.bandit import saved
-from manyarms.core import sampling, state
-from manyarms.core.arrays import Arms, Cell, Floats, Integers, cell
+from manyarms.bandit import saved, served_kernels
+from manyarms.bandit.engine import Bound, Engine
+from manyarms.bandit.young import Young, YoungTrials
+from manyarms.core import state
+from manyarms.core.arrays import Arms, Floats, Integers
 from manyarms.core.errors import InputError
-from manyarms.core.jit import component, specialise
-from manyarms.core.late import OpenTrials, new_open_trials
-from manyarms.core.policy import Algorithm, Layout, Policy, enlist, settle
-from manyarms.core.starting import new_policy, teach_priors
+from manyarms.core.late import new_open_trials
+from manyarms.core.layout import Layout
+from manyarms.core.policy import Algorithm, Policy
+from manyarms.features.rows import pair_rows
 
 _FORMAT = "served manyarms model"
 
+Contexts = Sequence[Any] | None  # Raw, with None for a trial that had none.
+
 
 class Opened(NamedTuple):
-    """Trials that began, in order of time. Each field has one entry per trial."""
+    """Trials that began, in order of time. Each field has one entry per trial.
+
+    The fields from `ids` on are needed only where trials have contexts. An id is any whole number.
+    """
 
     arms: ArrayLike = ()
     times: ArrayLike = ()
+    ids: ArrayLike | None = None
+    probabilities: ArrayLike | None = None
+    contexts: Contexts = None
 
 
 class Revised(NamedTuple):
@@ -34,6 +46,8 @@ class Revised(NamedTuple):
     before: ArrayLike = ()
     after: ArrayLike = ()
     probabilities: ArrayLike = ()
+    ids: ArrayLike | None = None
+    contexts: Contexts = None
 
 
 class Closed(NamedTuple):
@@ -42,16 +56,7 @@ class Closed(NamedTuple):
     arms: ArrayLike = ()
     rewards: ArrayLike = ()
     probabilities: ArrayLike = ()
-
-
-@component
-class _Learner(NamedTuple):
-    policy: Policy
-    open_trials: OpenTrials
-    batch: Cell  # The number of trials in the latest batch that had any: the guess for the next.
-
-
-_NO_CONTEXT = np.zeros(0)
+    contexts: Contexts = None
 
 
 class ServedModel:
@@ -62,149 +67,150 @@ class ServedModel:
     Not for use from two threads at once.
     """
 
-    _weigh: Callable[..., None] | None
-
     def __init__(
         self, algorithm: Algorithm, layout: Layout, active: Sequence[int], window: float, interval: float
     ) -> None:
-        self.algorithm, self.layout, self.window, self.interval = algorithm, layout, window, interval
-        self._learner = self._new_learner()
-        self._primed = set(layout.priors)
-        teach_priors(algorithm, self._learner.policy, layout)
-        self._begin(active)
+        self._prepare(algorithm, window, interval)
+        self._open_trials = new_open_trials(layout.arms, window, interval)
+        # The size of the latest batch is the guess for the next. At first, assume one that reaches every arm.
+        self._batch = float(layout.arms)
+        self.engine.start(layout, _arms(sorted(active), layout.arms))
+
+    @property
+    def algorithm(self) -> Algorithm:
+        return self.engine.algorithm
+
+    @property
+    def layout(self) -> Layout:
+        return self.engine.layout
+
+    @property
+    def active(self) -> list[int]:
+        return list(self.engine.chooser.eligible.tolist())
+
+    @property
+    def is_personal(self) -> bool:
+        """Whether probabilities depend on the context, and so have to be worked out for each decision."""
+        return bool(self.layout.columns) or self.algorithm.reads == "hashes"
 
     def change_arms(self, layout: Layout, active: Sequence[int]) -> None:
-        """Add arms, or change which are in play, keeping what was learned. An arm takes one prior."""
-        learned = state.carried_over(self._learner, self._new_learner())
-        self.layout = layout
-        self._learner = self._new_learner()
-        state.restore(self._learner, learned)
-        teach_priors(self.algorithm, self._learner.policy, layout, self._primed)
-        self._primed.update(layout.priors)
-        self._begin(active)
+        """Add arms, or change which are in play, keeping what was learned."""
+        priors = {arm: prior for arm, prior in layout.priors.items() if arm >= self.layout.arms}
+        learned = state.learned(self._open_trials)
+        self.engine.change(dataclasses.replace(layout, priors=priors), _arms(sorted(active), layout.arms))
+        self._open_trials = new_open_trials(layout.arms, self.window, self.interval)
+        state.restore(self._open_trials, learned)
+        self._bound = None
 
     def learn(self, now: float, opened: Opened, revised: Revised, closed: Closed) -> None:
         """Learn one batch. Call it on schedule even with no events, since silence teaches too."""
-        if self.algorithm.learns_early:
-            events = (*self._columns(opened), *self._columns(revised))
-            specialise(_learn_open, self._learner, _NO_CONTEXT, 0.0, *events)(
-                self._learner, _NO_CONTEXT, float(now), *events
-            )
+        if not self.algorithm.learns_early:
+            columns = self._columns(*closed[:3])
+            self._teach_whole(self._encode(closed.contexts, len(columns[0])), *columns)
         else:
-            events = self._columns(closed)
-            specialise(_learn_closed, self._learner, _NO_CONTEXT, *events)(
-                self._learner, _NO_CONTEXT, *events
-            )
-        self._learner.batch[0] = np.size(opened.arms) or self._learner.batch[0]
+            begun, changed = self._columns(*opened[:2]), self._columns(*revised[:5])
+            contexts = self._encode(opened.contexts, len(begun[0]))
+            if hasattr(self.engine.policy, "revise"):
+                self._learn_whole_trials(now, opened, contexts, revised)
+            else:
+                self._run[served_kernels.learn_open](float(now), *begun, *changed)
+        self._batch = float(np.size(opened.arms)) or self._batch
 
-    def probabilities(self, eligible: Sequence[int] | Arms, floor: float) -> Floats:
+    def probabilities(self, eligible: Sequence[int] | Arms, floor: float, context: object = None) -> Floats:
         """The chances of these arms, given in order, until the next batch."""
-        arms = self._arms(eligible)
+        arms = _arms(eligible, self.layout.arms)
         if not len(arms) or (np.diff(arms.astype(np.int64)) <= 0).any():
             raise InputError("eligible arms should be in order, with at least one and no repeats")
-        out = np.zeros(len(arms))
-        arguments = (
-            self._learner,
-            _NO_CONTEXT,
-            arms,
-            0.0 if self.algorithm.fixed_split else float(floor),
-            out,
-        )
-        self._weigh = self._weigh or specialise(_weigh, *arguments)
-        self._weigh(*arguments)
+        return self.weigh(arms, float(floor), context)
+
+    def weigh(self, eligible: Arms, floor: float, context: object) -> Floats:
+        """`probabilities` for the request path: `eligible` has been through that once, and is not checked."""
+        out = np.empty(len(eligible))
+        floor = 0.0 if self.algorithm.fixed_split else floor
+        self._run[served_kernels.weigh](self.engine.load(context, False), eligible, self._batch, floor, out)
         return out
 
     def learned(self) -> state.Arrays:
         """The policy's learned arrays, by name."""
-        return state.learned(self._learner.policy)
+        return state.learned(self.engine.policy)
 
     def to_bytes(self) -> bytes:
         file = io.BytesIO()
-        header = {
-            "arms": self.layout.arms,
-            "features": list(self.layout.features.items()),
-            "primed": sorted(self._primed),
-            "active": self.active,
-            "window": self.window,
-            "interval": self.interval,
-        }
-        saved.write(file, _FORMAT, self.algorithm, header, self._learner)
+        header = {"window": self.window, "interval": self.interval, "batch": self._batch, "young": self._young.saved()}
+        saved.write(file, _FORMAT, self.algorithm, self.engine.header() | header, self._parts(self.engine.policy))
         return file.getvalue()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
+        model = cls.__new__(cls)
         with saved.reading(io.BytesIO(data), _FORMAT, "the stored model") as file:
             header = file.header
-            model = cls(
-                file.algorithm,
-                Layout(header["arms"], dict(header["features"])),
-                header["active"],
-                header["window"],
-                header["interval"],
-            )
-            model._learner, model._primed = model._new_learner(), set(header["primed"])
-            file.restore(model._learner)
-            model._begin(header["active"])
+            model._prepare(file.algorithm, header["window"], header["interval"])
+            arms = header["arms"] if isinstance(header["arms"], int) else len(header["arms"])
+            model._open_trials = new_open_trials(arms, model.window, model.interval)
+            model._batch = float(header["batch"])
+            model._young.restore(header["young"])
+            model.engine.restore(header, lambda policy: file.restore(model._parts(policy)))
         return model
 
-    def _new_learner(self) -> _Learner:
-        open_trials = new_open_trials(self.layout.arms, self.window, self.interval, self.algorithm)
-        # Until a batch has been seen, assume one large enough to reach every arm.
-        return _Learner(new_policy(self.algorithm, self.layout), open_trials, cell(self.layout.arms))
+    def _prepare(self, algorithm: Algorithm, window: float, interval: float) -> None:
+        self.engine = Engine(algorithm, 0.0, np.zeros(2, dtype=np.uint64))
+        self.window, self.interval = window, interval
+        self._young = YoungTrials(interval)
+        self._bound: Bound | None = None
 
-    def _begin(self, active: Sequence[int]) -> None:
-        arms = self._arms(sorted(active))
-        specialise(_begin, self._learner, arms)(self._learner, arms)
-        self.active: list[int] = arms.tolist()
-        self._weigh = None
+    def _parts(self, policy: Policy) -> object:
+        return SimpleNamespace(policy=policy, open_trials=self._open_trials)
 
-    def _arms(self, numbers: ArrayLike) -> Arms:
-        arms = np.array(numbers, dtype=np.int64)
-        if ((arms < 0) | (arms >= self.layout.arms)).any():
-            raise InputError(f"arms are numbered from 0 to {self.layout.arms - 1}")
-        return arms.astype(np.uint32)
+    @property
+    def _run(self) -> Bound:
+        if self._bound is None or self._bound.parts[0] is not self.engine.policy:
+            self._bound = Bound(self.engine.policy, self._open_trials, self.engine.chooser.context)
+        return self._bound
 
-    def _columns(self, events: Opened | Revised | Closed) -> tuple[Any, ...]:
-        arms, numbers = self._arms(events.arms), [np.array(column, dtype=np.float64) for column in events[1:]]
-        if not all(column.shape == arms.shape and np.isfinite(column).all() for column in numbers):
+    def _learn_whole_trials(self, now: float, opened: Opened, contexts: list[list[float]], revised: Revised) -> None:
+        if np.size(opened.arms):
+            trials = zip(*(np.asarray(column).tolist() for column in opened[:4]), contexts, strict=True)
+            for arm, time, trial, probability, context in trials:
+                self._young.open(trial, Young(int(arm), time, probability, context, 0.0))
+        late = []
+        if np.size(revised.arms):
+            changes = zip(*(np.asarray(column).tolist() for column in (revised.ids, revised.delays, revised.after)), strict=True)
+            late = [row for row, change in enumerate(changes) if not self._young.revise(*change)]
+        if ripe := self._young.ripe(now, self.window):
+            arms, _, probabilities, pairs, rewards = zip(*ripe, strict=True)
+            self._teach_whole(pairs, *self._columns(arms, rewards, probabilities))
+        if late:
+            raw = revised.contexts and [revised.contexts[row] for row in late]
+            columns = self._columns(revised.arms, revised.before, revised.after, revised.probabilities)
+            rows = pair_rows(self._encode(raw, len(late), learn=False))
+            self._run[served_kernels.revise](rows, *(column[late] for column in columns))
+
+    def _teach_whole(self, contexts: Sequence[list[float]], arms: Integers, *numbers: Floats) -> None:
+        self._run[served_kernels.learn_whole](pair_rows(contexts), arms, *numbers)
+
+    def _encode(self, contexts: Contexts, count: int, learn: bool = True) -> list[list[float]]:
+        if contexts is None or self.engine.encoder is None:
+            return [[]] * count
+        return [self._encode_one(context, learn) for context in contexts]
+
+    def _encode_one(self, context: object, learn: bool) -> list[float]:
+        try:
+            length = self.engine.load(context, learn)
+        except InputError:
+            # It is in the log already. Refusing it now would stop all learning, so it is learned without context.
+            return []
+        return list(self.engine.chooser.context[:length].tolist())
+
+    def _columns(self, arms: ArrayLike, *others: ArrayLike) -> tuple[Any, ...]:
+        numbers, columns = _arms(arms, self.layout.arms), [np.array(column, dtype=np.float64) for column in others]
+        if not all(column.shape == numbers.shape and np.isfinite(column).all() for column in columns):
             raise InputError("each field of a batch should hold one finite number per event")
-        return (arms.astype(np.int64), *numbers)
+        return (numbers.astype(np.int64), *columns)
 
 
-def _begin(learner: _Learner, active: Arms) -> None:
-    settle(learner.policy)
-    enlist(learner.policy, active)
-
-
-def _learn_open(
-    learner: _Learner,
-    context: Floats,
-    now: float,
-    opened: Integers,
-    times: Floats,
-    revised: Integers,
-    delays: Floats,
-    before: Floats,
-    after: Floats,
-    probabilities: Floats,
-) -> None:
-    policy, trials = learner.policy, learner.open_trials
-    for row in range(len(opened)):
-        trials.open(opened[row], times[row], 1.0)
-    for row in range(len(revised)):
-        trials.revise(policy, context, revised[row], delays[row], before[row], after[row], probabilities[row])
-    trials.catch_up(policy, context, now)
-    settle(policy)
-
-
-def _learn_closed(
-    learner: _Learner, context: Floats, arms: Integers, rewards: Floats, probabilities: Floats
-) -> None:
-    for row in range(len(arms)):
-        learner.policy.learn(context, arms[row], rewards[row], probabilities[row], 1.0)
-    settle(learner.policy)
-
-
-def _weigh(learner: _Learner, context: Floats, eligible: Arms, floor: float, out: Floats) -> None:
-    sampling.spread(learner.policy, context, eligible, learner.open_trials.pending, learner.batch[0], out)
-    sampling.mix_evenly(out, floor)
+def _arms(numbers: ArrayLike, count: int) -> Arms:
+    arms = np.array(numbers, dtype=np.int64)
+    if ((arms < 0) | (arms >= count)).any():
+        raise InputError(f"arms are numbered from 0 to {count - 1}")
+    return arms.astype(np.uint32)

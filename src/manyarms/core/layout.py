@@ -1,14 +1,16 @@
 """What a policy is told about its experiment before any trial."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator, WithJsonSchema
 
+from manyarms.core.arrays import Floats
 from manyarms.core.errors import InputError, brief
+from manyarms.core.names import Arm
 from manyarms.core.settings import Number, Positive, Settings
 
 MOST_FEATURES = 100
@@ -65,8 +67,14 @@ class Prior(Settings):
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """`features` and `priors` are by arm number, and leave out the arms that have none."""
+    """`features`, `priors` and `payouts` are by arm number, and leave out the arms that have none."""
 
     arms: int
     features: Mapping[int, Features] = field(default_factory=dict)
     priors: Mapping[int, Prior] = field(default_factory=dict)
+    payouts: Mapping[int, float] = field(default_factory=dict)
+    names: Sequence[Arm] = ()
+    columns: int = 0  # The room that a policy needs for contexts' columns. It grows as they appear.
+
+    def payout_array(self) -> Floats:
+        return np.array([self.payouts.get(arm, 1.0) for arm in range(self.arms)], dtype=np.float64)

@@ -1,6 +1,6 @@
 """The contract between an algorithm and everything that runs it."""
 
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 from manyarms.core.arrays import Arms, Floats
 from manyarms.core.jit import if_method
@@ -10,6 +10,8 @@ from manyarms.core.settings import Pluggable
 
 class Policy(Protocol):
     """An algorithm's state for one experiment. Arms are numbered from 0; `eligible` lists them in order.
+
+    A context is a flat array of pairs: a feature's number, then its value.
 
     These methods are optional:
 
@@ -22,6 +24,9 @@ class Policy(Protocol):
       a served batch all goes to one arm.
     - `restate(factor)` warns a policy that learns early that the open trials counted so far are worth
       `factor` times what was thought. The correction itself comes through `learn`.
+    - `revise(context, arm, before, after, probability)` changes the reward of a trial that was learned. A
+      policy that learns early from contexts needs one, and is then taught whole trials only.
+    - `expect(context, eligible, means, errors)` gives each arm's expected reward and its standard error.
     """
 
     def weigh(self, context: Floats, eligible: Arms, out: Floats) -> None:
@@ -67,6 +72,11 @@ class Algorithm(Pluggable):
     # A fixed design, which a floor and a goal leave as it is.
     fixed_split: ClassVar[bool] = False
 
+    # How contexts are encoded for it, if it uses them: as numbered columns, or as hashes.
+    reads: ClassVar[Literal["columns", "hashes"] | None] = None
+    # Whether it multiplies its predictions by the arms' payouts. If not, its rewards are multiplied for it.
+    applies_payouts: ClassVar[bool] = False
+
     def start(self, arms: int) -> Policy:
         """A policy that has learned nothing. Its per-arm arrays have the arm as their first axis."""
         raise NotImplementedError(f"{type(self).__name__} needs a start(arms) method")
@@ -78,4 +88,9 @@ class Algorithm(Pluggable):
     @property
     def learns_early(self) -> bool:
         """Whether `learn` takes fractional and negative weights, and so can learn from open trials."""
+        return False
+
+    @property
+    def learns_in_bulk(self) -> bool:
+        """Whether a batch teaches it the same in any order, and so needs only one `settle`."""
         return False

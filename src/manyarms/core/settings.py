@@ -27,6 +27,7 @@ def _share(value: object) -> object:
 
 Number = Annotated[float, BeforeValidator(_number)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_number)]
+NotNegative = Annotated[float, Field(ge=0), BeforeValidator(_number)]
 Count = Annotated[int, Field(ge=1, le=10**15), BeforeValidator(_number)]
 Whole = Annotated[int, Field(ge=0, le=2**63 - 1), BeforeValidator(_number)]
 Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_share)]

@@ -1,7 +1,5 @@
 """Starting a policy: anew, or with more arms than it had."""
 
-from collections.abc import Container
-
 import numpy as np
 
 from manyarms.core import state
@@ -10,6 +8,7 @@ from manyarms.core.checked import Checked
 from manyarms.core.errors import InputError
 from manyarms.core.jit import is_compiled, specialise
 from manyarms.core.layout import Layout
+from manyarms.core.paid import paid
 from manyarms.core.policy import Algorithm, Policy
 
 
@@ -19,12 +18,13 @@ def new_policy(algorithm: Algorithm, layout: Layout) -> Policy:
     if not all(hasattr(policy, method) for method in ("weigh", "learn")):
         name = type(algorithm).__name__
         raise InputError(f"{name}.start should return an object with weigh and learn methods")
-    return policy if is_compiled(policy) else Checked(policy)
+    policy = policy if is_compiled(policy) else Checked(policy, layout.columns)
+    return paid(policy, layout.payout_array()) if layout.payouts and not algorithm.applies_payouts else policy
 
 
-def teach_priors(algorithm: Algorithm, policy: Policy, layout: Layout, taught: Container[int] = ()) -> None:
-    """Teach the priors of the arms not yet `taught`. An A/B test rests on its own trials alone."""
-    priors = {arm: prior for arm, prior in layout.priors.items() if arm not in taught}
+def teach_priors(algorithm: Algorithm, policy: Policy, layout: Layout) -> None:
+    """Teach the arms' priors. An A/B test rests on its own trials alone."""
+    priors = layout.priors
     if algorithm.fixed_split or not priors:
         return
     total = sum(prior.count for prior in priors.values())

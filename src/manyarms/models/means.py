@@ -1,12 +1,14 @@
 """Each arm's count, mean and variance."""
 
 import math
+from collections.abc import Mapping
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from manyarms.core.arrays import CLOCK, Cell, DerivedIntegers, Floats, cell
 from manyarms.core.jit import component, outlined
+from manyarms.core.layout import Prior
 
 # An arm with less weight than this, because it is new or long forgotten, counts as untried.
 NO_TRIALS = 1e-9
@@ -164,3 +166,18 @@ def new_means(
         half_life=float(half_life or math.inf),
         step_size=float(step_size or 0.0),
     )
+
+
+def priors_from(learned: Mapping[str, Floats]) -> dict[int, Prior]:
+    """Each tried arm's totals, from the learned arrays of a policy that keeps `Means`."""
+    prefix = next((name.removesuffix("origins") for name in learned if name.endswith("means.origins")), None)
+    if prefix is None:
+        return {}
+    empty = new_means(0)
+    means = empty._replace(**{name: learned[prefix + name] for name in Means._fields if prefix + name in learned})
+    unit = 1.0 / float(means.scale[0])
+    return {
+        arm: Prior.model_construct(mean=means.mean(arm) * unit, count=means.trials[arm], sd=math.sqrt(means.variance(arm)) * unit)
+        for arm in range(len(means.trials))
+        if means.tried(arm)
+    }

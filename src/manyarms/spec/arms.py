@@ -47,6 +47,9 @@ class ArmSpec(Settings):
         None, description="Numbers and categories that relate it to other arms."
     )
     prior: Prior | None = None
+    payout: Annotated[Positive, Field(le=1e100)] | None = Field(
+        None, description="What a reward of 1 is known to be worth, such as an ad's price per click."
+    )
     type: Annotated[Literal["bernoulli", "normal", "revenue"], Lowered] = "bernoulli"
     p: Schedule[Share] | None = Field(
         None, description="The chance of a reward, or a mapping of step to chance."
@@ -82,5 +85,10 @@ class ArmSpec(Settings):
 
 def layout_of(arms: Sequence[ArmSpec]) -> Layout:
     """What a policy is told about these arms, which it numbers in this order."""
-    features = {number: arm.features for number, arm in enumerate(arms) if arm.features}
-    return Layout(len(arms), features, {number: arm.prior for number, arm in enumerate(arms) if arm.prior})
+    return Layout(
+        len(arms),
+        features={number: arm.features for number, arm in enumerate(arms) if arm.features},
+        priors={number: arm.prior for number, arm in enumerate(arms) if arm.prior},
+        payouts={number: arm.payout for number, arm in enumerate(arms) if arm.payout},
+        names=[arm.name for arm in arms],
+    )

@@ -1,0 +1,99 @@
+"""A contextual policy: any model of rewards with any way of exploring."""
+
+import math
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from manyarms.algorithms.common import Learning
+from manyarms.core.arrays import Arms, Derived, Floats
+from manyarms.core.jit import component
+from manyarms.core.layout import Layout
+from manyarms.features.arm_basis import arm_basis
+from manyarms.models.ridge import Ridge, new_ridge
+
+# Arms' features enter through this many of their leading patterns.
+_ARM_PATTERNS = 12
+
+
+class RewardModel(Protocol):
+    def predict(self, context: Floats, eligible: Arms, means: Floats, spreads: Floats) -> None:
+        """Each eligible arm's expected reward and the sd of that estimate, both in units of `unit()`."""
+
+    def unit(self) -> float: ...
+    def tried(self, arm: int) -> bool: ...
+    def learn(self, context: Floats, arm: int, reward: float, weight: float) -> None: ...
+    def revise(self, context: Floats, arm: int, before: float, after: float) -> None: ...
+    def settle(self) -> bool: ...
+
+
+class Explorer(Protocol):
+    def weigh(self, means: Floats, spreads: Floats, out: Floats) -> None: ...
+    def pick(self, means: Floats, spreads: Floats, scratch: Floats, key: int) -> int: ...
+
+
+class Contextual(Learning):
+    reads = "columns"
+    applies_payouts = True
+
+    def new_ridge(self, layout: Layout, variance: float | None, shares: bool) -> Ridge:
+        basis = np.zeros((layout.arms, 0))
+        if shares and layout.features:
+            columns = arm_basis(layout).columns
+            basis = columns[:, np.argsort(-np.square(columns).sum(axis=0), kind="stable")[:_ARM_PATTERNS]]
+        return new_ridge(layout.arms, layout.columns, basis, self.half_life, variance, shares)
+
+
+class Linear(Contextual):
+    @property
+    def learns_in_bulk(self) -> bool:
+        return self.half_life is None
+
+
+@component
+class Exploring(NamedTuple):
+    model: RewardModel
+    explorer: Explorer
+    payouts: Derived  # Per arm.
+    means: Derived  # Per eligible arm, like the spreads.
+    spreads: Derived
+
+    def weigh(self, context: Floats, eligible: Arms, out: Floats) -> None:
+        self.appraise(context, eligible)
+        self.explorer.weigh(self.means[: len(eligible)], self.spreads[: len(eligible)], out)
+
+    def draw(self, context: Floats, eligible: Arms, scratch: Floats, key: int) -> int:
+        self.appraise(context, eligible)
+        return int(eligible[self.explorer.pick(self.means[: len(eligible)], self.spreads[: len(eligible)], scratch, key)])
+
+    def appraise(self, context: Floats, eligible: Arms) -> None:
+        self.model.predict(context, eligible, self.means, self.spreads)
+        best = -math.inf
+        for place in range(len(eligible)):
+            payout = self.payouts[eligible[place]]
+            self.means[place] *= payout
+            self.spreads[place] = max(self.spreads[place] * payout, 1e-13 * abs(self.means[place]), 1e-100)
+            best = max(best, self.means[place])
+        # An arm that has never been shown is not written off for being average.
+        for place in range(len(eligible)):
+            if not self.model.tried(eligible[place]):
+                self.means[place] = best
+
+    def expect(self, context: Floats, eligible: Arms, means: Floats, errors: Floats) -> None:
+        self.model.predict(context, eligible, means, errors)
+        for place in range(len(eligible)):
+            unit = self.model.unit() * self.payouts[eligible[place]]
+            means[place], errors[place] = means[place] * unit, errors[place] * unit
+
+    def learn(self, context: Floats, arm: int, reward: float, probability: float, weight: float) -> None:
+        self.model.learn(context, arm, reward, weight)
+
+    def revise(self, context: Floats, arm: int, before: float, after: float, probability: float) -> None:
+        self.model.revise(context, arm, before, after)
+
+    def settle(self) -> None:
+        self.model.settle()
+
+
+def new_exploring(model: RewardModel, explorer: Explorer, layout: Layout) -> Exploring:
+    return Exploring(model, explorer, layout.payout_array(), np.zeros(layout.arms), np.zeros(layout.arms))

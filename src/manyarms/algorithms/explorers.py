@@ -1,0 +1,69 @@
+"""Ways to turn each arm's predicted reward, and its spread, into probabilities."""
+
+import math
+from typing import Annotated, NamedTuple
+
+
+from manyarms.core.arrays import DERIVED, Arms, Floats, all_arms
+from manyarms.core.jit import component
+from manyarms.core.sampling import normalise, pick, pick_best, share_among_best, top_two
+from manyarms.models.chance_of_best import Quadrature, new_quadrature
+from manyarms.models.highest_draw import highest_draw
+from manyarms.models.normal import Normals
+
+
+@component
+class Optimistic(NamedTuple):
+    """The highest mean + alpha · spread."""
+
+    alpha: float
+
+    def weigh(self, means: Floats, spreads: Floats, out: Floats) -> None:
+        self.score(means, spreads, out)
+        share_among_best(out)
+
+    def pick(self, means: Floats, spreads: Floats, scratch: Floats, key: int) -> int:
+        self.score(means, spreads, scratch)
+        return pick_best(scratch, key)
+
+    def score(self, means: Floats, spreads: Floats, out: Floats) -> None:
+        for place in range(len(out)):
+            out[place] = means[place] + self.alpha * spreads[place]
+
+
+@component
+class Sampling(NamedTuple):
+    """Each arm with the chance that its draw is highest."""
+
+    quadrature: Quadrature
+    places: Annotated[Arms, DERIVED]
+
+    def weigh(self, means: Floats, spreads: Floats, out: Floats) -> None:
+        self.quadrature.weigh(Normals(means, spreads), self.places[: len(out)], out)
+
+    def pick(self, means: Floats, spreads: Floats, scratch: Floats, key: int) -> int:
+        return highest_draw(Normals(means, spreads), self.places[: len(scratch)], scratch, key)
+
+
+def new_sampling(arms: int) -> Sampling:
+    return Sampling(new_quadrature(arms), all_arms(arms))
+
+
+@component
+class Challenging(NamedTuple):
+    """Each arm by its odds of beating the leader: Thompson sampling for two arms, and as cheap for many."""
+
+    narrowing: float
+
+    def weigh(self, means: Floats, spreads: Floats, out: Floats) -> None:
+        leader, best, _ = top_two(means)
+        for place in range(len(out)):
+            z = (best - means[place]) / (self.narrowing * math.sqrt(spreads[leader] ** 2 + spreads[place] ** 2))
+            # Lin's (1989) approximation to twice the normal tail.
+            tail = math.exp(-z * (0.717 + 0.416 * z)) if z < 8.0 else 0.0
+            out[place] = tail / (2.0 - tail)
+        normalise(out)
+
+    def pick(self, means: Floats, spreads: Floats, scratch: Floats, key: int) -> int:
+        self.weigh(means, spreads, scratch)
+        return pick(scratch, key)

@@ -1,0 +1,30 @@
+"""GLM-UCB with a logistic link."""
+
+from pydantic import Field
+
+from manyarms.algorithms.contextual import Contextual, new_exploring
+from manyarms.algorithms.explorers import Optimistic
+from manyarms.core.layout import Layout
+from manyarms.core.policy import Policy
+from manyarms.core.settings import NotNegative
+from manyarms.models.logistic_rewards import LogisticRewards
+from manyarms.models.logit import new_logit
+
+
+class GLMUCB(Contextual):
+    """Logistic regression per arm; show the highest rate + α standard errors (after Filippi and others 2010).
+
+    >>> import manyarms as ma
+    >>> bandit = ma.Bandit(["a", "b"], ma.GLMUCB())
+    >>> bandit.update_many(["a", "b"] * 20, [1, 0, 0, 1] * 10, [[0], [0], [1], [1]] * 10)
+    >>> bandit.choose([1])
+    'b'
+    """
+
+    id = "glm-ucb"
+
+    alpha: NotNegative = Field(1.0, description="The bound's width, in standard errors.")
+
+    def build(self, layout: Layout) -> Policy:
+        model = LogisticRewards(new_logit(self.half_life), self.new_ridge(layout, 1.0, bool(layout.features)))
+        return new_exploring(model, Optimistic(self.alpha), layout)

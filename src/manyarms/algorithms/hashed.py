@@ -1,0 +1,49 @@
+"""A sparse model for ad-serving sizes."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from manyarms.algorithms.contextual import Contextual, Exploring, new_exploring
+from manyarms.algorithms.explorers import Challenging
+from manyarms.core.layout import Layout
+from manyarms.core.policy import Policy
+from manyarms.core.settings import Count
+from manyarms.features.hashing import HashedArms, HashEncoder
+from manyarms.features.raw import MOST_VALUES
+from manyarms.models.hashed_rewards import new_hashed_rewards
+
+
+class Hashed(Contextual):
+    """Logistic regression on hashed context × arm features, for any number of features and arms.
+
+    Arms need not be known beforehand: pass a request's candidates, with their features, as `among`.
+
+    >>> import manyarms as ma
+    >>> bandit = ma.Bandit([], ma.Hashed(), seed=1)
+    >>> ads = {"ad-1": {"topic": "cars"}, "ad-2": {"topic": "food"}}
+    >>> for _ in range(200):
+    ...     ad = bandit.choose({"site": "recipes"}, among=ads)
+    ...     bandit.update(ad, ad == "ad-2", {"site": "recipes"}, features=ads[ad])
+    >>> bandit.choose({"site": "recipes"}, among={"ad-8": {"topic": "cars"}, "ad-9": {"topic": "food"}})
+    'ad-9'
+    """
+
+    id = "hashed"
+    reads = "hashes"
+
+    bits: Annotated[Count, Field(ge=8, le=26)] = Field(18, description="The model has 2^bits weights.")
+
+    def build(self, layout: Layout) -> Policy:
+        names, payouts = layout.names or range(layout.arms), layout.payout_array()
+        arms = HashEncoder().encode_arms((name, layout.features.get(n), payouts[n]) for n, name in enumerate(names))
+        model = new_hashed_rewards(arms, self.bits, self.half_life, MOST_VALUES)
+        # Independent beliefs overstate the doubt about a sum of weights, hence the strong narrowing.
+        return new_exploring(model, Challenging(narrowing=0.3), layout)
+
+
+def with_candidates(policy: Any, arms: HashedArms) -> Exploring:
+    """A hashed policy's weights, shared and not copied, over other arms."""
+    count = len(arms.payouts)
+    return Exploring(policy.model._replace(arms=arms), policy.explorer, arms.payouts, np.empty(count), np.empty(count))

@@ -1,0 +1,28 @@
+"""Linear Thompson sampling."""
+
+from manyarms.algorithms.contextual import Linear, new_exploring
+from manyarms.algorithms.explorers import new_sampling
+from manyarms.core.layout import Layout
+from manyarms.core.policy import Policy
+from manyarms.models.linear_rewards import new_linear_rewards
+from manyarms.models.means import new_means
+
+
+class LinearThompson(Linear):
+    """Bayesian linear regression per arm; show the highest draw (Agrawal and Goyal 2013).
+
+    The noise is estimated from the rewards.
+
+    >>> import manyarms as ma
+    >>> bandit = ma.Bandit(["a", "b"], ma.LinearThompson())
+    >>> bandit.update_many(["a", "b"] * 20, [1, 0, 0, 1] * 10, [[0], [0], [1], [1]] * 10)
+    >>> bandit.probabilities([1])["b"] > 0.99
+    True
+    """
+
+    id = "linear-thompson"
+
+    def build(self, layout: Layout) -> Policy:
+        ridge = self.new_ridge(layout, 1.0, bool(layout.features))
+        model = new_linear_rewards(new_means(layout.arms, self.half_life), ridge)
+        return new_exploring(model, new_sampling(layout.arms), layout)

@@ -1,0 +1,25 @@
+"""Logistic Thompson sampling."""
+
+from manyarms.algorithms.contextual import Contextual, new_exploring
+from manyarms.algorithms.explorers import new_sampling
+from manyarms.core.layout import Layout
+from manyarms.core.policy import Policy
+from manyarms.models.logistic_rewards import LogisticRewards
+from manyarms.models.logit import new_logit
+
+
+class LogisticThompson(Contextual):
+    """Bayesian logistic regression per arm; show the highest draw (Chapelle and Li 2011).
+
+    >>> import manyarms as ma
+    >>> bandit = ma.Bandit(["a", "b"], ma.LogisticThompson())
+    >>> bandit.update_many(["a", "b"] * 40, [1, 0, 0, 1] * 20, [[0], [0], [1], [1]] * 20)
+    >>> bandit.probabilities([1])["b"] > 0.99
+    True
+    """
+
+    id = "logistic-thompson"
+
+    def build(self, layout: Layout) -> Policy:
+        model = LogisticRewards(new_logit(self.half_life), self.new_ridge(layout, 1.0, bool(layout.features)))
+        return new_exploring(model, new_sampling(layout.arms), layout)

@@ -1,0 +1,68 @@
+"""The arms that one call chooses among: some of a bandit's own, or a request's candidates."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manyarms.algorithms.hashed import with_candidates
+from manyarms.bandit.checks import check_payout
+from manyarms.bandit.engine import Engine
+from manyarms.bandit.kernels import Chooser
+from manyarms.bandit.roster import MOST_ARMS, Roster
+from manyarms.core.arrays import all_arms
+from manyarms.core.errors import InputError
+from manyarms.core.names import Arm, arm_name
+from manyarms.core.policy import Policy
+from manyarms.features.hashing import HashEncoder
+
+
+class Candidate(NamedTuple):
+    """An arm that comes with a request: its features, and what a reward of 1 from it is worth."""
+
+    features: Mapping[str, object] | None = None
+    payout: float = 1.0
+
+
+Among = Iterable[Arm] | Mapping[Arm, Mapping[str, object] | Candidate] | None
+
+
+class Choices(NamedTuple):
+    engine: Engine
+    names: list[Arm]  # By number.
+    policy: Policy
+    chooser: Chooser
+
+    def call(self, kernel: Callable[..., Any], *arguments: Any) -> Any:
+        return self.engine.run.instead(kernel, (self.policy, self.chooser), *arguments)
+
+    def named(self, numbers: np.ndarray[Any, Any]) -> list[Arm]:
+        if len(numbers) < len(self.names):
+            return list(map(self.names.__getitem__, numbers.tolist()))
+        named: list[Arm] = np.array(self.names, dtype=object)[numbers].tolist()
+        return named
+
+
+def choices_among(engine: Engine, roster: Roster, among: Among) -> Choices:
+    if isinstance(among, Mapping):
+        return candidates(engine, among.items())
+    chooser = engine.chooser if among is None else engine.chooser_among(roster.eligible(among))
+    if not len(chooser.eligible):
+        raise InputError("this bandit has no arms of its own, so pass candidates as among={name: features}")
+    return Choices(engine, roster.names, engine.policy, chooser)
+
+
+def candidates(engine: Engine, described: Iterable[tuple[Any, Any]]) -> Choices:
+    """From each candidate's name, and its features or a `Candidate`."""
+    if not isinstance(engine.encoder, HashEncoder):
+        raise InputError("only ma.Hashed() takes arms' features with a request; pass a list of names, or use add_arm")
+    arms = [
+        (arm_name(name), given.features, check_payout(given.payout))
+        if isinstance(given, Candidate)
+        else (name if type(name) is str and name else arm_name(name), given, 1.0)
+        for name, given in described
+    ]
+    if not 0 < len(arms) <= MOST_ARMS:
+        raise InputError(f"there should be 1 to {MOST_ARMS:,} candidates")
+    policy = with_candidates(engine.policy, engine.encoder.encode_arms(arms))
+    return Choices(engine, [arm[0] for arm in arms], policy, engine.chooser_among(all_arms(len(arms))))

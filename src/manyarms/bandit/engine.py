@@ -1,0 +1,145 @@
+"""A running policy with its encoder: growing it, saving it, and calling kernels on it. Arms are numbers."""
+
+import dataclasses
+import functools
+import struct
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from manyarms.bandit import kernels
+from manyarms.bandit.contexts import new_encoder, with_room
+from manyarms.core import state
+from manyarms.core.arrays import Arms
+from manyarms.core.jit import is_compiled, specialise
+from manyarms.core.layout import Layout, check_features
+from manyarms.core.names import arm_name
+from manyarms.core.policy import Algorithm, Policy
+from manyarms.core.starting import new_policy, teach_priors
+from manyarms.features.raw import MOST_VALUES
+from manyarms.features.rows import NO_ROWS, Rows, encode_rows
+from manyarms.models.means import priors_from
+
+_packer = functools.lru_cache(maxsize=256)(lambda length: struct.Struct(f"{length}d").pack_into)
+
+
+class Bound(dict[Callable[..., Any], Callable[..., Any]]):
+    """Kernels with their first arguments filled in, each compiled when it is first called."""
+
+    def __init__(self, *parts: object) -> None:
+        self.parts = parts
+
+    def __missing__(self, kernel: Callable[..., Any]) -> Callable[..., Any]:
+        def compile_and_call(*arguments: Any) -> Any:
+            self[kernel] = functools.partial(specialise(kernel, *self.parts, *arguments), *self.parts)
+            return self[kernel](*arguments)
+
+        return compile_and_call
+
+    def instead(self, kernel: Callable[..., Any], parts: tuple[object, ...], *arguments: Any) -> Any:
+        """Call a kernel on other parts of the same types."""
+        if kernel not in self:
+            self[kernel] = functools.partial(specialise(kernel, *parts, *arguments), *self.parts)
+        compiled: Any = self[kernel]
+        return compiled.func(*parts, *arguments)
+
+
+class Engine:
+    """Call `start` or `restore` before anything else."""
+
+    policy: Policy
+    layout: Layout
+    chooser: kernels.Chooser
+    run: Bound  # Each kernel, on the policy and the chooser.
+
+    def __init__(self, algorithm: Algorithm, floor: float, stream: Any) -> None:
+        self.algorithm, self._stream = algorithm, stream
+        self._floor = 0.0 if algorithm.fixed_split else floor
+        self._context = np.zeros(2 * MOST_VALUES if algorithm.reads else 0)
+
+    def start(self, layout: Layout, active: Arms) -> None:
+        self.encoder = new_encoder(self.algorithm, max(layout.arms, 1))
+        policy = new_policy(self.algorithm, layout)
+        teach_priors(self.algorithm, policy, layout)
+        self._bind(policy, layout, active)
+
+    def change(self, layout: Layout, active: Arms) -> None:
+        """Move to a layout with more arms or more room, keeping what was learned, and teach its priors."""
+        layout = dataclasses.replace(layout, columns=max(layout.columns, self.layout.columns))
+        policy, learned = new_policy(self.algorithm, layout), state.learned(self.policy)
+        if state.learned(policy).keys() & learned.keys():
+            plain = not is_compiled(policy)
+            fresh = new_policy(self.algorithm, self.layout) if plain else None
+            state.restore(policy, state.carried_over(self.policy, fresh) if plain else learned)
+        elif learned:
+            # The first context or payout calls for another kind of policy, which starts from the arms' totals.
+            teach_priors(self.algorithm, policy, dataclasses.replace(layout, priors=priors_from(learned)))
+        teach_priors(self.algorithm, policy, layout)
+        self._bind(policy, layout, active)
+
+    def load(self, context: object, learn: bool) -> int:
+        """Encode a context into the chooser, and give its length. `run` may be new afterwards."""
+        encoder = self.encoder
+        if encoder is None or context is None:
+            return 0
+        pairs = encoder.encode(context, learn)
+        if learn and encoder.width > self.layout.columns:
+            self._make_room()
+        _packer(len(pairs))(self._context, 0, *pairs)
+        return len(pairs)
+
+    def rows(self, contexts: Any, learn: bool) -> Rows:
+        """Like `load`, for many contexts; None or a count stands for empty ones."""
+        if self.encoder is None or contexts is None or isinstance(contexts, int | np.integer):
+            return NO_ROWS
+        rows = encode_rows(self.encoder, contexts, learn)
+        if self.encoder.width > self.layout.columns:
+            self._make_room()
+        return rows
+
+    def chooser_among(self, eligible: Arms) -> kernels.Chooser:
+        return kernels.Chooser(self._context, eligible, np.empty(len(eligible)), self._stream, self._floor)
+
+    def header(self) -> dict[str, Any]:
+        """What has to be saved beside the policy's arrays."""
+        layout = self.layout
+        return {
+            "arms": list(layout.names) or layout.arms,
+            "active": self.chooser.eligible.tolist(),
+            "features": list(layout.features.items()),
+            "payouts": list(layout.payouts.items()),
+            "columns": layout.columns,
+            "encoder": self.encoder and self.encoder.saved(),
+        }
+
+    def restore(self, header: Mapping[str, Any], fill: Callable[[Policy], None]) -> None:
+        """Rebuild from a header, with `fill` putting the saved arrays into a new policy."""
+        names = [] if isinstance(header["arms"], int) else list(map(arm_name, header["arms"]))
+        layout = Layout(
+            len(names) if isinstance(header["arms"], list) else header["arms"],
+            features={int(arm): check_features(features) for arm, features in header["features"]},
+            payouts={int(arm): float(payout) for arm, payout in header["payouts"]},
+            names=names,
+            columns=header["columns"],
+        )
+        active = np.array(header["active"], dtype=np.uint32)
+        self.encoder = new_encoder(self.algorithm, max(layout.arms, 1))
+        if self.encoder:
+            self.encoder.restore(header["encoder"])
+        width = self.encoder.width if self.encoder else 0
+        if not width <= layout.columns <= 2 * width + 16 or (np.diff([-1, *active.tolist(), layout.arms]) <= 0).any():
+            raise ValueError("the header does not hold together")
+        policy = new_policy(self.algorithm, layout)
+        fill(policy)
+        self._bind(policy, layout, active)
+
+    def _make_room(self) -> None:
+        self.change(with_room(self.layout, self.encoder), self.chooser.eligible)
+
+    def _bind(self, policy: Policy, layout: Layout, active: Arms) -> None:
+        specialise(kernels.begin, policy, active)(policy, active)
+        # Priors are part of what was learned from here on.
+        self.policy, self.layout = policy, dataclasses.replace(layout, priors={})
+        self.chooser = self.chooser_among(active)
+        self.run = Bound(policy, self.chooser)

@@ -1,0 +1,164 @@
+"""Contexts as columns: one for each number, and one for each level of a category, given out as they appear."""
+
+import functools
+import zlib
+from typing import Any
+
+import numpy as np
+
+from manyarms.core.arrays import Floats
+from manyarms.core.errors import InputError
+from manyarms.features.raw import LARGEST_NUMBER, Item, flatten, is_vector
+
+# A key's first levels get columns at once. Later ones have to come back, which a unique id never does.
+_LEVELS_ON_SIGHT, _MOST_LEVELS, _SIGHTINGS = 12, 64, 3
+_MOST_WAITING = 4096
+_LONGEST_TEXT = 200
+
+_Number = tuple[float, float]  # Its column, and its first value, from which later ones are measured.
+
+
+class ColumnEncoder:
+    """Holds at most `most` columns. Wider vectors are projected down, and further keys are ignored."""
+
+    def __init__(self, most: int) -> None:
+        self.restore({"most": most, "columns": [], "waiting": [], "vector": 0})
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    def encode(self, context: Any, learn: bool) -> list[float]:
+        if type(context) is dict:
+            pairs = self._encode_known(context.items())
+        elif type(context) is np.ndarray and context.shape == (self._vector,) and self._vector <= self._most:
+            pairs = self._encode_known(zip(_place_names(self._vector), context.tolist(), strict=True))
+        else:
+            pairs = None
+        return self._encode_items(self._flatten(context, learn), learn) if pairs is None else pairs
+
+    def encode_matrix(self, matrix: Floats, learn: bool) -> tuple[Floats, Floats, Floats] | None:
+        self.encode(matrix[0], learn)
+        matrix = self._projected(matrix)
+        names = _place_names(matrix.shape[1])
+        if tuple(self._numbers) != names:
+            return None
+        columns, origins = np.array(list(self._numbers.values())).T.copy()
+        return matrix, columns, origins
+
+    def saved(self) -> Any:
+        return {"most": self._most, "columns": list(self.columns), "waiting": list(self._waiting.items()), "vector": self._vector}
+
+    def restore(self, saved: Any) -> None:
+        #: Per column: a key, and a level, a number's first value, or None for "that number is absent".
+        self.columns: list[tuple[str, str | float | None]] = []
+        self._levels: dict[str, dict[str, tuple[float, float]]] = {}
+        self._numbers: dict[str, _Number] = {}
+        self._absences: dict[str, float] = {}
+        self._waiting: dict[int, int] = {int(level): int(count) for level, count in saved["waiting"]}
+        self._most, self._vector = int(saved["most"]), int(saved["vector"])
+        for key, value in saved["columns"]:
+            self._add(str(key), value if isinstance(value, str | None) else float(value))
+
+    def _encode_known(self, items: Any) -> list[float] | None:
+        """The usual case, quickly: plain values whose columns exist, with no number missing."""
+        pairs: list[float] = []
+        levels, numbers, missing = self._levels, self._numbers, len(self._numbers)
+        try:
+            for key, value in items:
+                kind = type(value)
+                if kind is str:
+                    pairs += levels[key][value]
+                elif (kind is float or kind is int or kind is np.float64) and abs(value) < LARGEST_NUMBER:
+                    column, origin = numbers[key]
+                    pairs += (column, value - origin)
+                    missing -= 1
+                elif kind is bool:
+                    pairs += levels[key]["true" if value else "false"]
+                elif value is not None:
+                    return None
+        except KeyError:
+            return None
+        return None if missing else pairs
+
+    def _flatten(self, context: Any, learn: bool) -> list[Item]:
+        items = flatten(context)
+        length = int(np.size(context) if isinstance(context, np.ndarray) else len(context)) if is_vector(context) else 0
+        if length and self._vector not in (0, length):
+            raise InputError(f"this bandit's context vectors have {self._vector} values, not {length}")
+        if length > self._most and all(isinstance(value, float) for _, value in items):
+            vector = np.nan_to_num(np.array(context, dtype=np.float64)).reshape(1, length)
+            items = flatten(self._projected(vector))
+        if learn and length:
+            self._vector = length
+        return items
+
+    def _projected(self, matrix: Floats) -> Floats:
+        length = matrix.shape[1]
+        return matrix @ _projection(length, self._most // 2) if length > self._most else matrix
+
+    def _encode_items(self, items: list[Item], learn: bool) -> list[float]:
+        values: dict[float, float] = {}
+        absent = dict.fromkeys(self._numbers)
+        for key, value in items:
+            key = _short(key)
+            if isinstance(value, str):
+                value = _short(value)
+                if learn and value not in self._levels.get(key, ()) and self._deserves_column(key, value):
+                    self._add(key, value)
+                if pair := self._levels.get(key, {}).get(value):
+                    values[pair[0]] = 1.0
+                continue
+            if learn and key not in self._numbers:
+                self._add(key, value)
+            if key in self._numbers:
+                values[self._numbers[key][0]] = value - self._numbers[key][1]
+                absent.pop(key, None)
+        for key in absent:
+            if learn and key not in self._absences:
+                self._add(key, None)
+            if key in self._absences:
+                values[self._absences[key]] = 1.0
+        return [number for pair in values.items() for number in pair]
+
+    def _deserves_column(self, key: str, level: str) -> bool:
+        known = len(self._levels.get(key, ()))
+        if known >= _MOST_LEVELS or self.width >= self._most:
+            return False
+        if known < _LEVELS_ON_SIGHT and self.width < self._most // 2:
+            return True
+        digest = zlib.crc32(f"{key}\0{level}".encode(errors="replace"))
+        self._waiting[digest] = count = self._waiting.pop(digest, 0) + 1
+        if len(self._waiting) > _MOST_WAITING:
+            del self._waiting[next(iter(self._waiting))]
+        return count >= _SIGHTINGS
+
+    def _add(self, key: str, value: str | float | None) -> None:
+        if self.width >= self._most:
+            return
+        column = float(self.width)
+        self.columns.append((key, value))
+        if value is None:
+            self._absences[key] = column
+        elif isinstance(value, str):
+            self._levels.setdefault(key, {})[value] = (column, 1.0)
+        else:
+            self._numbers[key] = (column, value)
+
+
+def _short(text: str) -> str:
+    if len(text) <= _LONGEST_TEXT:
+        return text
+    return f"{text[: _LONGEST_TEXT - 10]}…{zlib.crc32(text.encode(errors='replace')):08x}"
+
+
+@functools.lru_cache(maxsize=8)
+def _place_names(length: int) -> tuple[str, ...]:
+    return tuple(f"[{place}]" for place in range(length))
+
+
+@functools.lru_cache(maxsize=2)
+def _projection(length: int, width: int) -> Floats:
+    # RandomState, whose stream NumPy promises never to change, so that saved models stay valid.
+    signs: Floats = np.random.RandomState(0).choice([-1.0, 1.0], (length, width))
+    return signs

@@ -1,0 +1,109 @@
+"""One context as a row of a regression, and what has been seen of each column."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarms.core.arrays import Cell, Derived, DerivedIntegers, Floats, cell
+from manyarms.core.jit import component, unsigned
+from manyarms.core.linear import add_multiple, dot, gathered_dot, packed
+
+# For this many trials a column's range is still being found, and no value is an outlier.
+_FIRST_TRIALS = 20.0
+
+
+@component
+class Design(NamedTuple):
+    """Column 0 is the intercept, and the context's columns follow. Only a row's own entries are visited."""
+
+    lows: Floats
+    highs: Floats
+    size: Cell  # The columns seen so far.
+    trials: Cell
+    columns: DerivedIntegers  # Of the loaded row, like its values.
+    values: Derived
+    places: DerivedIntegers  # Of each pair of its entries in a packed matrix, like their products.
+    products: Derived  # A square is halved, so that a quadratic form is twice a dot product.
+    counts: DerivedIntegers  # Its entries and their pairs, and 1 if it fills the first columns in order.
+
+    def observe(self, context: Floats) -> bool:
+        """Widen the columns' ranges to a trial's context. Say whether any was widened."""
+        widened = False
+        self.trials[0] += 1.0
+        for place in range(0, len(context), 2):
+            column, value = unsigned(context[place] + 1.0), context[place + 1]
+            if not self.lows[column] <= value <= self.highs[column]:
+                value = self.tamed(column, value)
+                self.lows[column] = min(self.lows[column], value)
+                self.highs[column] = max(self.highs[column], value)
+                widened = True
+            self.size[0] = max(self.size[0], context[place] + 2.0)
+        return widened
+
+    def tamed(self, column: int, value: float) -> float:
+        """A value, kept within one range's width of the range: a single slip must not swamp a column."""
+        low, high = self.lows[column], self.highs[column]
+        if high == low or self.trials[0] < _FIRST_TRIALS:
+            return value
+        return float(min(max(value, low - (high - low)), high + (high - low)))
+
+    def load(self, context: Floats) -> None:
+        """Make this context the loaded row, with each value held to its column's range."""
+        count, in_order = 1, True
+        for place in range(0, len(context), 2):
+            column = unsigned(context[place] + 1.0)
+            if column < self.size[0]:
+                self.columns[count] = column
+                self.values[count] = min(max(context[place + 1], self.lows[column]), self.highs[column])
+                in_order &= self.columns[count] == count
+                count += 1
+        self.counts[0], self.counts[1], self.counts[2] = count, packed(count, 0), in_order
+        for first in range(count):
+            products, value = self.products[packed(first, 0) :], self.values[first]
+            for second in range(first):
+                products[second] = value * self.values[second]
+            products[first] = 0.5 * value * value
+            if not in_order:
+                places, column = self.places[packed(first, 0) :], self.columns[first]
+                for second in range(first + 1):
+                    other = self.columns[second]
+                    places[second] = packed(max(column, other), min(column, other))
+
+    def times(self, vector: Floats) -> float:
+        total = 0.0
+        for entry in range(self.counts[0]):
+            total += self.values[entry] * vector[unsigned(self.columns[entry])]
+        return total
+
+    def add_to(self, vector: Floats, factor: float) -> None:
+        for entry in range(self.counts[0]):
+            vector[unsigned(self.columns[entry])] += factor * self.values[entry]
+
+    def quadratic(self, matrix: Floats) -> float:
+        """xᵀ·M·x, for a packed matrix."""
+        if self.counts[2]:
+            return 2.0 * dot(self.products[: self.counts[1]], matrix)
+        return 2.0 * gathered_dot(self.products[: self.counts[1]], matrix, self.places)
+
+    def add_square_to(self, matrix: Floats, factor: float) -> None:
+        """Add factor·x·xᵀ to a packed matrix whose diagonal is kept halved."""
+        if self.counts[2]:
+            add_multiple(matrix[: self.counts[1]], factor, self.products)
+            return
+        for pair in range(self.counts[1]):
+            matrix[unsigned(self.places[pair])] += factor * self.products[pair]
+
+
+def new_design(columns: int) -> Design:
+    size = columns + 1
+    return Design(
+        lows=np.zeros(size),
+        highs=np.zeros(size),
+        size=cell(1.0),
+        trials=cell(),
+        columns=np.zeros(size, dtype=np.int64),
+        values=np.ones(size),
+        places=np.zeros(packed(size, 0), dtype=np.int64),
+        products=np.zeros(packed(size, 0)),
+        counts=np.zeros(3, dtype=np.int64),
+    )

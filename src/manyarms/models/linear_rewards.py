@@ -1,0 +1,104 @@
+"""Rewards as a linear function of the context, per arm."""
+
+import math
+from typing import NamedTuple
+
+from manyarms.core.arrays import Arms, Cell, Floats, cell
+from manyarms.core.jit import component
+from manyarms.models.means import Means
+from manyarms.models.ridge import Ridge
+
+# Before any evidence, arms are taken to differ by this share of their rate.
+_TYPICAL_DIFFERENCE = 0.3
+
+# The common level is followed over about this many events, and moves when it is this many sd off.
+_LEVEL_EVENTS, _LEVEL_Z = 150.0, 4.0
+
+
+@component
+class LinearRewards(NamedTuple):
+    """Predictions are in the scaled units of `means`."""
+
+    means: Means
+    ridge: Ridge
+    level: Cell  # Taken off every reward: the first one seen, and then whatever shifts all arms together.
+    surprise: Cell  # A running mean of rewards less their predictions.
+    follows_level: bool
+    noise_is_range: bool  # The textbook bound for rewards in a range, in place of the noise that is seen.
+
+    def predict(self, context: Floats, eligible: Arms, means: Floats, spreads: Floats) -> None:
+        self.ridge.design.load(context)
+        noise = self.noise()
+        for place in range(len(eligible)):
+            arm = eligible[place]
+            means[place] = self.ridge.mean(arm) + self.level[0]
+            spreads[place] = noise * math.sqrt(self.ridge.variance(arm))
+
+    def noise(self) -> float:
+        return self.means.bounds()[1] if self.noise_is_range else math.sqrt(self.ridge.prior.noise[0])
+
+    def tried(self, arm: int) -> bool:
+        return self.means.tried(arm)
+
+    def unit(self) -> float:
+        return float(1.0 / self.means.scale[0])
+
+    def learn(self, context: Floats, arm: int, reward: float, weight: float) -> None:
+        first = self.ridge.design.trials[0] == 0.0
+        value = self.count(arm, reward, weight)
+        if first:
+            self.level[0] = value
+        self.ridge.meet(context)
+        if self.follows_level and self.ridge.keeps_up():
+            self.follow_level(value - self.level[0] - self.ridge.mean(arm), self.ridge.variance(arm), weight)
+        self.ridge.learn(arm, weight, value - self.level[0], weight)
+
+    def revise(self, context: Floats, arm: int, before: float, after: float) -> None:
+        new = self.count(arm, after, 1.0) - self.level[0]
+        old = self.count(arm, before, -1.0) - self.level[0]
+        self.ridge.design.load(context)
+        self.ridge.correct(arm, new - old, new * new - old * old)
+        self.surprise[0] += (new - old) * self.level_step()
+
+    def count(self, arm: int, reward: float, weight: float) -> float:
+        """Count a reward, keep everything in step if that changes the scale, and give it scaled."""
+        scale = self.means.scale[0]
+        self.means.learn(arm, reward, weight)
+        if self.means.scale[0] != scale:
+            factor = self.means.scale[0] / scale
+            self.level[0] *= factor
+            self.surprise[0] *= factor
+            self.ridge.rescale(factor)
+        return float(reward * self.means.scale[0])
+
+    def level_step(self) -> float:
+        return float(min((self.ridge.prior.typical[0] / _TYPICAL_DIFFERENCE) ** 2, 1.0) / _LEVEL_EVENTS)
+
+    def follow_level(self, error: float, variance: float, weight: float) -> None:
+        """Without this, a rise in all rates would be credited to whichever arm had the traffic."""
+        step = min(weight * self.level_step(), 1.0)
+        self.surprise[0] += step * (error / (1.0 + variance) - self.surprise[0])
+        if self.surprise[0] ** 2 > _LEVEL_Z**2 * 0.5 * step * self.ridge.prior.noise[0]:
+            self.level[0] += self.surprise[0]
+            self.surprise[0] = 0.0
+
+    def settle(self) -> bool:
+        self.means.settle()
+        prior, (low, width) = self.ridge.prior, self.means.bounds()
+        prior.least_residual[0] = 0.25 * width * width
+        if not self.ridge.settle():
+            return False
+        total = 0.0
+        for arm_total in self.means.totals:
+            total += arm_total
+        trials = self.means.all_trials[0]
+        rate = min(max((total - low * trials) / width, 0.0) + 1.0, trials + 1.0) / (trials + 2.0)
+        signal = min(min(rate, 1.0 - rate) * width / math.sqrt(prior.noise[0]), 1.0)
+        prior.typical[0], prior.events[0] = _TYPICAL_DIFFERENCE * signal, trials * signal * signal
+        return True
+
+
+def new_linear_rewards(
+    means: Means, ridge: Ridge, follows_level: bool = False, noise_is_range: bool = False
+) -> LinearRewards:
+    return LinearRewards(means, ridge, cell(), cell(), follows_level, noise_is_range)

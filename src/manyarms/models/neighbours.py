@@ -1,0 +1,135 @@
+"""What similar contexts earned lately, as a correction to a linear model.
+
+An arm's prediction is the linear one, counted as some trials, averaged with that arm's trials among the
+nearest remembered contexts. How many trials it counts as, and how fast nearness fades, is whichever of a few
+choices has been predicting best. One choice is to use no neighbours, and the search is then skipped.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from manyarms.core.arrays import Arms, Cell, Derived, DerivedIntegers, Floats, Integers, cell
+from manyarms.core.jit import component, outlined, unsigned
+from manyarms.core.sampling import fill
+from manyarms.models.linear_rewards import LinearRewards
+from manyarms.models.memory import Memory, new_memory
+
+_FADES = np.array([1.5, 4.0])
+_LINEAR_TRIALS = np.array([0.1, 0.4, 1.5, 6.0])
+_NONE = -1
+# While neighbours are not in use, this share of trials checks whether they should be.
+_CHECK_EVERY = 8
+_SCORED_TRIALS = 2000.0
+# The variance that context × arm explains, over the noise's.
+_CLEAR_SIGNAL = 0.1
+_MANY_EVENTS = 50_000.0
+
+
+@component
+class LocalRewards(NamedTuple):
+    linear: LinearRewards
+    memory: Memory
+    gains: Floats  # Per fade and count: squared error saved over the linear model, in units of the range.
+    gain_squares: Floats
+    choice: Integers
+    counts: Derived  # Per arm, like the totals.
+    totals: Derived
+
+    def predict(self, context: Floats, eligible: Arms, means: Floats, spreads: Floats) -> None:
+        self.linear.predict(context, eligible, means, spreads)
+        self.temper(eligible, spreads)
+        if self.choice[0] == _NONE:
+            return
+        self.memory.search(self.linear.ridge.design)
+        self.gather(_FADES[self.choice[0]])
+        linear_trials = _LINEAR_TRIALS[self.choice[1]]
+        for place in range(len(eligible)):
+            arm = eligible[place]
+            means[place] = self.blend(means[place], arm, linear_trials)
+            spreads[place] *= math.sqrt(linear_trials / (linear_trials + self.counts[arm]))
+
+    def temper(self, eligible: Arms, spreads: Floats) -> None:
+        """Where context explains little of the noise, keep mostly the doubt about each arm as a whole.
+
+        Visitors differ enough to try each arm in each corner, and exploring corners one by one costs more
+        than it finds until there are very many events.
+        """
+        ridge = self.linear.ridge
+        signal, events = (ridge.prior.slope_variance[0] * ridge.design.size[0]) ** 2, ridge.prior.events[0]
+        kept = max(signal / (signal + _CLEAR_SIGNAL**2), 0.5 * events / (events + _MANY_EVENTS))
+        for place in range(len(eligible)):
+            trials = 2.0 * ridge.sums.grams[eligible[place], 0] + 1.0 / ridge.prior.intercept_variance[0]
+            overall = ridge.prior.noise[0] / trials
+            spreads[place] = math.sqrt(overall + kept * max(spreads[place] ** 2 - overall, 0.0))
+
+    def gather(self, fade: float) -> None:
+        """Add up each arm's trials and rewards among the neighbours that were found."""
+        fill(self.counts, 0.0)
+        fill(self.totals, 0.0)
+        memory, scale = self.memory, self.linear.means.scale[0]
+        for rank in range(memory.found[0]):
+            slot, nearness = memory.nearest[rank], math.exp(-fade * memory.remoteness(rank))
+            self.counts[memory.arms[slot]] += nearness * memory.weights[slot]
+            self.totals[memory.arms[slot]] += nearness * memory.weights[slot] * (memory.rewards[slot] * scale)
+
+    def blend(self, linear: float, arm: int, linear_trials: float) -> float:
+        trials = linear_trials + self.counts[arm]
+        return float((linear_trials * linear + self.totals[arm] + self.counts[arm] * self.linear.level[0]) / trials)
+
+    def tried(self, arm: int) -> bool:
+        return self.linear.tried(arm)
+
+    def unit(self) -> float:
+        return self.linear.unit()
+
+    def learn(self, context: Floats, arm: int, reward: float, weight: float) -> None:
+        linear, ridge = self.linear, self.linear.ridge
+        ridge.design.load(context)
+        prediction = (ridge.mean(arm) + linear.level[0]) / linear.means.scale[0]
+        linear.learn(context, arm, reward, weight)
+        if len(context) == 0:
+            return
+        scale = linear.means.scale[0]
+        if ridge.keeps_up() and (self.choice[0] != _NONE or self.memory.added[0] % _CHECK_EVERY == 0):
+            self.memory.search(ridge.design)
+            _score(self, arm, prediction * scale, reward * scale)
+        self.memory.add(ridge.design, arm, reward - linear.level[0] / scale, weight)
+
+    def revise(self, context: Floats, arm: int, before: float, after: float) -> None:
+        self.linear.revise(context, arm, before, after)
+        self.memory.revise(self.linear.ridge.design, arm, after - before)
+
+    def settle(self) -> bool:
+        if not self.linear.settle():
+            return False
+        self.memory.reweigh(self.linear.ridge.prior, int(self.linear.ridge.design.size[0]))
+        return True
+
+
+@outlined
+def _score(model: LocalRewards, arm: int, linear: float, reward: float) -> None:
+    width, best = model.linear.means.bounds()[1], 0.0
+    kept = 1.0 - 1.0 / min(_SCORED_TRIALS, 4.0 * model.linear.ridge.half_life + 2.0)
+    model.choice[0] = _NONE
+    for fade in range(len(_FADES)):
+        model.gather(_FADES[fade])
+        for count in range(len(_LINEAR_TRIALS)):
+            error = model.blend(linear, arm, _LINEAR_TRIALS[count]) - reward
+            gain = ((linear - reward) ** 2 - error * error) / (width * width)
+            model.gains[fade, count] = kept * model.gains[fade, count] + gain
+            model.gain_squares[fade, count] = kept * kept * model.gain_squares[fade, count] + gain * gain
+            # A gain has to be more than luck.
+            sure = model.gains[fade, count] - 0.5 * math.sqrt(model.gain_squares[fade, count])
+            if sure > best:
+                best, model.choice[0], model.choice[1] = sure, fade, count
+
+
+def new_local_rewards(linear: LinearRewards, columns: int) -> LocalRewards:
+    arms, choices = len(linear.means.trials), (len(_FADES), len(_LINEAR_TRIALS))
+    memory = new_memory(columns + 1, linear.ridge.half_life)
+    return LocalRewards(
+        linear, memory, np.zeros(choices), np.zeros(choices), np.array([_NONE, 0]), np.zeros(arms), np.zeros(arms)
+    )
