@@ -15,11 +15,11 @@ if TYPE_CHECKING:
     from manyarms.api.simulate import simulate as simulate
     from manyarms.bandit.bandit import Bandit as Bandit
     from manyarms.bandit.bandit import Decision as Decision
+    from manyarms.bandit.choices import Candidate as Candidate
     from manyarms.client.awaited import AsyncClient as AsyncClient
     from manyarms.client.blocking import Client as Client
     from manyarms.client.calls import LiveDecision as LiveDecision
     from manyarms.client.calls import UnavailableError as UnavailableError
-    from manyarms.bandit.choices import Candidate as Candidate
     from manyarms.core.errors import InputError as InputError
     from manyarms.core.jit import component as component
     from manyarms.core.policy import Algorithm as Algorithm

@@ -4,13 +4,13 @@ from pydantic import Field
 
 from manyarms.algorithms.contextual import Contextual, new_exploring
 from manyarms.algorithms.explorers import Challenging
-from manyarms.models.linear_rewards import new_linear_rewards
-from manyarms.models.neighbours import new_local_rewards
 from manyarms.algorithms.posterior_sampling import new_posterior_sampling
 from manyarms.core.layout import Layout
 from manyarms.core.policy import Policy
 from manyarms.features.arm_basis import arm_basis
+from manyarms.models.linear_rewards import new_linear_rewards
 from manyarms.models.means import new_means
+from manyarms.models.neighbours import new_local_rewards
 from manyarms.models.pool import new_pool
 from manyarms.models.pooled import new_pooled_beliefs
 from manyarms.models.related import new_related_pool
@@ -36,11 +36,12 @@ class Auto(Contextual):
         True, description="When the rate in play falls, check whether the other arms fell with it."
     )
 
-    def build(self, layout: Layout) -> Policy:
-        if layout.columns or layout.payouts:
-            means, ridge = new_means(layout.arms, self.half_life), self.new_ridge(layout, None, shares=True)
-            model = new_local_rewards(new_linear_rewards(means, ridge, follows_level=True), layout.columns)
-            return new_exploring(model, Challenging(narrowing=0.6), layout)
+    def without_context(self, layout: Layout) -> Policy:
         pool = new_related_pool(arm_basis(layout)) if layout.features else new_pool()
         beliefs = new_pooled_beliefs(new_means(layout.arms, self.half_life), pool, self.doubt_shifts)
         return new_posterior_sampling(beliefs, layout.arms)
+
+    def with_context(self, layout: Layout) -> Policy:
+        means, ridge = new_means(layout.arms, self.half_life), self.new_ridge(layout, None, shares=True)
+        model = new_local_rewards(new_linear_rewards(means, ridge, follows_level=True), layout.columns)
+        return new_exploring(model, Challenging(narrowing=0.6), layout)

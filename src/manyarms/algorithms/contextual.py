@@ -1,7 +1,7 @@
 """A contextual policy: any model of rewards with any way of exploring."""
 
 import math
-from typing import NamedTuple, Protocol
+from typing import ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from manyarms.algorithms.common import Learning
 from manyarms.core.arrays import Arms, Derived, Floats
 from manyarms.core.jit import component
 from manyarms.core.layout import Layout
+from manyarms.core.policy import Policy
 from manyarms.features.arm_basis import arm_basis
 from manyarms.models.ridge import Ridge, new_ridge
 
@@ -33,8 +34,19 @@ class Explorer(Protocol):
 
 
 class Contextual(Learning):
-    reads = "columns"
+    reads: ClassVar[Literal["columns", "hashes"]] = "columns"
     applies_payouts = True
+
+    def build(self, layout: Layout) -> Policy:
+        plain = None if layout.columns or layout.payouts else self.without_context(layout)
+        return self.with_context(layout) if plain is None else plain
+
+    def without_context(self, layout: Layout) -> Policy | None:
+        """Its counterpart, to run until the first context is learned; its totals are then handed over."""
+        return None
+
+    def with_context(self, layout: Layout) -> Policy:
+        raise NotImplementedError
 
     def new_ridge(self, layout: Layout, variance: float | None, shares: bool) -> Ridge:
         basis = np.zeros((layout.arms, 0))
@@ -64,7 +76,11 @@ class Exploring(NamedTuple):
 
     def draw(self, context: Floats, eligible: Arms, scratch: Floats, key: int) -> int:
         self.appraise(context, eligible)
-        return int(eligible[self.explorer.pick(self.means[: len(eligible)], self.spreads[: len(eligible)], scratch, key)])
+        return int(
+            eligible[
+                self.explorer.pick(self.means[: len(eligible)], self.spreads[: len(eligible)], scratch, key)
+            ]
+        )
 
     def appraise(self, context: Floats, eligible: Arms) -> None:
         self.model.predict(context, eligible, self.means, self.spreads)

@@ -3,7 +3,6 @@
 import math
 from typing import Annotated, NamedTuple
 
-
 from manyarms.core.arrays import DERIVED, Arms, Floats, all_arms
 from manyarms.core.jit import component
 from manyarms.core.sampling import normalise, pick, pick_best, share_among_best, top_two
@@ -58,7 +57,9 @@ class Challenging(NamedTuple):
     def weigh(self, means: Floats, spreads: Floats, out: Floats) -> None:
         leader, best, _ = top_two(means)
         for place in range(len(out)):
-            z = (best - means[place]) / (self.narrowing * math.sqrt(spreads[leader] ** 2 + spreads[place] ** 2))
+            z = (best - means[place]) / (
+                self.narrowing * math.sqrt(spreads[leader] ** 2 + spreads[place] ** 2)
+            )
             # Lin's (1989) approximation to twice the normal tail.
             tail = math.exp(-z * (0.717 + 0.416 * z)) if z < 8.0 else 0.0
             out[place] = tail / (2.0 - tail)

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from manyarms.algorithms.contextual import Contextual, new_exploring
 from manyarms.algorithms.explorers import Optimistic
+from manyarms.algorithms.kl_ucb import KLUCB
 from manyarms.core.layout import Layout
 from manyarms.core.policy import Policy
 from manyarms.core.settings import NotNegative
@@ -25,6 +26,9 @@ class GLMUCB(Contextual):
 
     alpha: NotNegative = Field(1.0, description="The bound's width, in standard errors.")
 
-    def build(self, layout: Layout) -> Policy:
+    def without_context(self, layout: Layout) -> Policy | None:
+        return None if layout.features else KLUCB(half_life=self.half_life).build(layout)
+
+    def with_context(self, layout: Layout) -> Policy:
         model = LogisticRewards(new_logit(self.half_life), self.new_ridge(layout, 1.0, bool(layout.features)))
         return new_exploring(model, Optimistic(self.alpha), layout)

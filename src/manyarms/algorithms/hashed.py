@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from manyarms.algorithms.auto import Auto
 from manyarms.algorithms.contextual import Contextual, Exploring, new_exploring
 from manyarms.algorithms.explorers import Challenging
 from manyarms.core.layout import Layout
@@ -35,9 +36,14 @@ class Hashed(Contextual):
 
     bits: Annotated[Count, Field(ge=8, le=26)] = Field(18, description="The model has 2^bits weights.")
 
-    def build(self, layout: Layout) -> Policy:
+    def without_context(self, layout: Layout) -> Policy | None:
+        return None if layout.features or not layout.arms else Auto(half_life=self.half_life).build(layout)
+
+    def with_context(self, layout: Layout) -> Policy:
         names, payouts = layout.names or range(layout.arms), layout.payout_array()
-        arms = HashEncoder().encode_arms((name, layout.features.get(n), payouts[n]) for n, name in enumerate(names))
+        arms = HashEncoder().encode_arms(
+            (name, layout.features.get(n), payouts[n]) for n, name in enumerate(names)
+        )
         model = new_hashed_rewards(arms, self.bits, self.half_life, MOST_VALUES)
         # Independent beliefs overstate the doubt about a sum of weights, hence the strong narrowing.
         return new_exploring(model, Challenging(narrowing=0.3), layout)
@@ -46,4 +52,6 @@ class Hashed(Contextual):
 def with_candidates(policy: Any, arms: HashedArms) -> Exploring:
     """A hashed policy's weights, shared and not copied, over other arms."""
     count = len(arms.payouts)
-    return Exploring(policy.model._replace(arms=arms), policy.explorer, arms.payouts, np.empty(count), np.empty(count))
+    return Exploring(
+        policy.model._replace(arms=arms), policy.explorer, arms.payouts, np.empty(count), np.empty(count)
+    )

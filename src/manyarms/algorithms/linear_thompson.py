@@ -2,6 +2,7 @@
 
 from manyarms.algorithms.contextual import Linear, new_exploring
 from manyarms.algorithms.explorers import new_sampling
+from manyarms.algorithms.thompson import Thompson
 from manyarms.core.layout import Layout
 from manyarms.core.policy import Policy
 from manyarms.models.linear_rewards import new_linear_rewards
@@ -22,7 +23,10 @@ class LinearThompson(Linear):
 
     id = "linear-thompson"
 
-    def build(self, layout: Layout) -> Policy:
+    def without_context(self, layout: Layout) -> Policy | None:
+        return None if layout.features else Thompson(half_life=self.half_life).build(layout)
+
+    def with_context(self, layout: Layout) -> Policy:
         ridge = self.new_ridge(layout, 1.0, bool(layout.features))
         model = new_linear_rewards(new_means(layout.arms, self.half_life), ridge)
         return new_exploring(model, new_sampling(layout.arms), layout)

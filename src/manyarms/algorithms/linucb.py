@@ -26,9 +26,13 @@ class LinUCB(Linear, Ranged):
     id = "linucb"
 
     alpha: NotNegative = Field(0.5, description="The bound's width, in units of the reward range.")
-    hybrid: bool | None = Field(None, description="Share weights between arms; by default, if they have features.")
+    hybrid: bool | None = Field(
+        None, description="Share weights between arms; by default, if they have features."
+    )
 
-    def build(self, layout: Layout) -> Policy:
+    def with_context(self, layout: Layout) -> Policy:
         ridge = self.new_ridge(layout, 1.0, bool(layout.features) if self.hybrid is None else self.hybrid)
         means = new_means(layout.arms, self.half_life, reward_range=self.reward_range())
-        return new_exploring(new_linear_rewards(means, ridge, noise_is_range=True), Optimistic(self.alpha), layout)
+        return new_exploring(
+            new_linear_rewards(means, ridge, noise_is_range=True), Optimistic(self.alpha), layout
+        )

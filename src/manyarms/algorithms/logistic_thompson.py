@@ -2,6 +2,7 @@
 
 from manyarms.algorithms.contextual import Contextual, new_exploring
 from manyarms.algorithms.explorers import new_sampling
+from manyarms.algorithms.thompson import Thompson
 from manyarms.core.layout import Layout
 from manyarms.core.policy import Policy
 from manyarms.models.logistic_rewards import LogisticRewards
@@ -20,6 +21,9 @@ class LogisticThompson(Contextual):
 
     id = "logistic-thompson"
 
-    def build(self, layout: Layout) -> Policy:
+    def without_context(self, layout: Layout) -> Policy | None:
+        return None if layout.features else Thompson(half_life=self.half_life).build(layout)
+
+    def with_context(self, layout: Layout) -> Policy:
         model = LogisticRewards(new_logit(self.half_life), self.new_ridge(layout, 1.0, bool(layout.features)))
         return new_exploring(model, new_sampling(layout.arms), layout)

@@ -53,6 +53,8 @@ class Bandit:
     contexts are a matrix, a list, or a pandas, Polars or Arrow table.
     """
 
+    _roster: Roster
+
     def __init__(
         self,
         arms: Iterable[Arm],
@@ -79,7 +81,7 @@ class Bandit:
         return [name for name in self._roster.names if name not in self._roster.retired]
 
     def choose(self, context: object = None, among: Among = None) -> Arm:
-        """An arm to show, from `among` if that is given. `Hashed` also takes a mapping of candidates there."""
+        """An arm to show, from `among` if that is given. `Hashed` also takes candidates there."""
         with self._lock:
             engine, names = self._engine, self._roster.names
             length = 0 if context is None else engine.load(context, False)
@@ -138,7 +140,11 @@ class Bandit:
             choices.call(kernels.weigh, self._engine.load(context, False))
             chooser = choices.chooser
             chances = dict(zip(choices.named(chooser.eligible), chooser.scratch.tolist(), strict=True))
-            return chances if among is None or isinstance(among, Mapping) else dict.fromkeys(self.arms, 0.0) | chances
+            return (
+                chances
+                if among is None or isinstance(among, Mapping)
+                else dict.fromkeys(self.arms, 0.0) | chances
+            )
 
     def choose_many(self, contexts: Sized | int, among: Among = None) -> list[Arm]:
         """An arm for each context, or that many arms if `contexts` is a number."""
@@ -170,7 +176,9 @@ class Bandit:
         with self._lock:
             choices = self._among(None)
             if not hasattr(choices.policy, "expect"):
-                raise InputError(f"{self.algorithm.id} makes no predictions until it has learned from contexts")
+                raise InputError(
+                    f"{self.algorithm.id} makes no predictions until it has learned from contexts"
+                )
             means, errors = np.empty((2, checks.check_count(contexts), len(choices.chooser.eligible)))
             choices.call(kernels.expect_many, self._engine.rows(contexts, False), means, errors)
             return means, errors
@@ -191,14 +199,22 @@ class Bandit:
                 shown = self._roster.numbers_of(arms)
             else:
                 listed = as_list(arms, "arms")
-                offered = candidates(self._engine, zip(listed, checks.one_each(features, len(listed)), strict=True))
+                offered = candidates(
+                    self._engine, zip(listed, checks.one_each(features, len(listed)), strict=True)
+                )
                 shown = np.arange(len(listed))
             earned = checks.check_rewards(rewards, len(shown))
             chances = checks.check_probabilities(probabilities, len(shown))
             if contexts is not None and checks.check_count(contexts) != len(shown):
                 raise InputError(f"there are {len(shown)} arms but {checks.check_count(contexts)} contexts")
             rows = self._engine.rows(contexts, True)
-            arguments = (rows, shown, earned, chances, max(len(shown), 1) if self.algorithm.learns_in_bulk else 1)
+            arguments = (
+                rows,
+                shown,
+                earned,
+                chances,
+                max(len(shown), 1) if self.algorithm.learns_in_bulk else 1,
+            )
             if offered is None:
                 self._engine.run[kernels.update_many](*arguments)
             else:
@@ -239,13 +255,17 @@ class Bandit:
         """Stop choosing an arm."""
         with self._lock:
             names = self._roster.names
-            self._change(self._playable(Roster(names, self._roster.retired | {names[self._roster.number(arm)]})))
+            self._change(
+                self._playable(Roster(names, self._roster.retired | {names[self._roster.number(arm)]}))
+            )
 
     def set_payouts(self, payouts: Mapping[Arm, float]) -> None:
         """Change what a reward of 1 is worth from these arms."""
         with self._lock:
             if not self.algorithm.applies_payouts:
-                raise InputError(f"{self.algorithm.id} learns rewards times payouts, so its payouts cannot change")
+                raise InputError(
+                    f"{self.algorithm.id} learns rewards times payouts, so its payouts cannot change"
+                )
             self._change(self._roster, payouts=self._roster.by_number(payouts, checks.check_payout))
 
     def warm_start(self, history: object, **options: Any) -> None:
@@ -334,7 +354,9 @@ class Bandit:
         return choices._replace(chooser=chooser), np.empty(min(count, len(chooser.eligible)), dtype=np.int64)
 
 
-def _described(roster: Roster, features: object = None, priors: object = None, payouts: object = None) -> dict[str, Any]:
+def _described(
+    roster: Roster, features: object = None, priors: object = None, payouts: object = None
+) -> dict[str, Any]:
     return {
         "features": roster.by_number(features, check_features),
         "priors": roster.by_number(priors, checks.check_prior),

@@ -37,7 +37,10 @@ def check_floor(floor: Any) -> float:
 
 
 def check_payout(payout: Any) -> float:
-    if not isinstance(payout, float | int | numbers.Real | decimal.Decimal) or not 0.0 < float(payout) <= 1e100:
+    if (
+        not isinstance(payout, float | int | numbers.Real | decimal.Decimal)
+        or not 0.0 < float(payout) <= 1e100
+    ):
         raise InputError(f"a payout should be a number above 0, not {brief(payout)}")
     return float(payout)
 

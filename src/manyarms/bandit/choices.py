@@ -14,7 +14,6 @@ from manyarms.core.arrays import all_arms
 from manyarms.core.errors import InputError
 from manyarms.core.names import Arm, arm_name
 from manyarms.core.policy import Policy
-from manyarms.features.hashing import HashEncoder
 
 
 class Candidate(NamedTuple):
@@ -54,8 +53,6 @@ def choices_among(engine: Engine, roster: Roster, among: Among) -> Choices:
 
 def candidates(engine: Engine, described: Iterable[tuple[Any, Any]]) -> Choices:
     """From each candidate's name, and its features or a `Candidate`."""
-    if not isinstance(engine.encoder, HashEncoder):
-        raise InputError("only ma.Hashed() takes arms' features with a request; pass a list of names, or use add_arm")
     arms = [
         (arm_name(name), given.features, check_payout(given.payout))
         if isinstance(given, Candidate)
@@ -64,5 +61,6 @@ def candidates(engine: Engine, described: Iterable[tuple[Any, Any]]) -> Choices:
     ]
     if not 0 < len(arms) <= MOST_ARMS:
         raise InputError(f"there should be 1 to {MOST_ARMS:,} candidates")
-    policy = with_candidates(engine.policy, engine.encoder.encode_arms(arms))
+    encoded = engine.take_candidates().encode_arms(arms)
+    policy = with_candidates(engine.policy, encoded)
     return Choices(engine, [arm[0] for arm in arms], policy, engine.chooser_among(all_arms(len(arms))))

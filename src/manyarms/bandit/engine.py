@@ -12,16 +12,20 @@ from manyarms.bandit import kernels
 from manyarms.bandit.contexts import new_encoder, with_room
 from manyarms.core import state
 from manyarms.core.arrays import Arms
+from manyarms.core.errors import InputError
 from manyarms.core.jit import is_compiled, specialise
 from manyarms.core.layout import Layout, check_features
 from manyarms.core.names import arm_name
 from manyarms.core.policy import Algorithm, Policy
 from manyarms.core.starting import new_policy, teach_priors
+from manyarms.features.hashing import HashEncoder
 from manyarms.features.raw import MOST_VALUES
 from manyarms.features.rows import NO_ROWS, Rows, encode_rows
 from manyarms.models.means import priors_from
 
-_packer = functools.lru_cache(maxsize=256)(lambda length: struct.Struct(f"{length}d").pack_into)
+_packer: Callable[[int], Any] = functools.lru_cache(maxsize=256)(
+    lambda length: struct.Struct(f"{length}d").pack_into
+)
 
 
 class Bound(dict[Callable[..., Any], Callable[..., Any]]):
@@ -73,7 +77,7 @@ class Engine:
             fresh = new_policy(self.algorithm, self.layout) if plain else None
             state.restore(policy, state.carried_over(self.policy, fresh) if plain else learned)
         elif learned:
-            # The first context or payout calls for another kind of policy, which starts from the arms' totals.
+            # The first context or payout calls for another kind of policy. It starts from the arms' totals.
             teach_priors(self.algorithm, policy, dataclasses.replace(layout, priors=priors_from(learned)))
         teach_priors(self.algorithm, policy, layout)
         self._bind(policy, layout, active)
@@ -97,6 +101,17 @@ class Engine:
         if self.encoder.width > self.layout.columns:
             self._make_room()
         return rows
+
+    def take_candidates(self) -> HashEncoder:
+        """Make sure that the policy is one that can score arms it has not met, and give its encoder."""
+        if not isinstance(self.encoder, HashEncoder):
+            raise InputError(
+                "only ma.Hashed() takes arms' features with a request; pass a list, or use add_arm"
+            )
+        if not self.layout.columns:
+            self.encoder.width = 1
+            self._make_room()
+        return self.encoder
 
     def chooser_among(self, eligible: Arms) -> kernels.Chooser:
         return kernels.Chooser(self._context, eligible, np.empty(len(eligible)), self._stream, self._floor)
@@ -128,7 +143,10 @@ class Engine:
         if self.encoder:
             self.encoder.restore(header["encoder"])
         width = self.encoder.width if self.encoder else 0
-        if not width <= layout.columns <= 2 * width + 16 or (np.diff([-1, *active.tolist(), layout.arms]) <= 0).any():
+        if (
+            not width <= layout.columns <= 2 * width + 16
+            or (np.diff([-1, *active.tolist(), layout.arms]) <= 0).any()
+        ):
             raise ValueError("the header does not hold together")
         policy = new_policy(self.algorithm, layout)
         fill(policy)

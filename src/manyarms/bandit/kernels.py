@@ -31,10 +31,14 @@ class Chooser(NamedTuple):
 
     def choose(self, policy: Policy, context: Floats, arms: int) -> tuple[int, float]:
         """Among the first `arms` eligible ones, like `decide`."""
-        return sampling.choose(policy, context, self.eligible[:arms], self.floor, self.scratch[:arms], self.next_key())
+        return sampling.choose(
+            policy, context, self.eligible[:arms], self.floor, self.scratch[:arms], self.next_key()
+        )
 
     def decide(self, policy: Policy, context: Floats, arms: int) -> tuple[int, float]:
-        return sampling.decide(policy, context, self.eligible[:arms], self.floor, self.scratch[:arms], self.next_key())
+        return sampling.decide(
+            policy, context, self.eligible[:arms], self.floor, self.scratch[:arms], self.next_key()
+        )
 
     def weigh(self, policy: Policy, context: Floats) -> None:
         sampling.weigh(policy, context, self.eligible, self.floor, self.scratch)
@@ -88,7 +92,9 @@ def rank(policy: Policy, chooser: Chooser, length: int, arms: Integers) -> None:
         chooser.strike(arms[position])
 
 
-def decide_ranking(policy: Policy, chooser: Chooser, length: int, arms: Integers, probabilities: Floats) -> None:
+def decide_ranking(
+    policy: Policy, chooser: Chooser, length: int, arms: Integers, probabilities: Floats
+) -> None:
     for position in range(len(arms)):
         left = len(chooser.eligible) - position
         arms[position], probabilities[position] = chooser.decide(policy, chooser.context[:length], left)
@@ -109,24 +115,36 @@ def _missing_probability(policy: Any, chooser: Chooser, context: Floats, arm: in
 
 
 @helper
-def _learn(policy: Policy, chooser: Chooser, context: Floats, arm: int, reward: float, probability: float) -> None:
+def _learn(
+    policy: Policy, chooser: Chooser, context: Floats, arm: int, reward: float, probability: float
+) -> None:
     if math.isnan(probability):
         probability = _missing_probability(policy, chooser, context, arm)
     policy.learn(context, arm, reward, probability, 1.0)
 
 
-def update(policy: Policy, chooser: Chooser, length: int, arm: int, reward: float, probability: float) -> None:
+def update(
+    policy: Policy, chooser: Chooser, length: int, arm: int, reward: float, probability: float
+) -> None:
     _learn(policy, chooser, chooser.context[:length], arm, reward, probability)
     settle(policy)
 
 
 def update_many(
-    policy: Policy, chooser: Chooser, rows: Rows, arms: Integers, rewards: Floats, probabilities: Floats, batch: int
+    policy: Policy,
+    chooser: Chooser,
+    rows: Rows,
+    arms: Integers,
+    rewards: Floats,
+    probabilities: Floats,
+    batch: int,
 ) -> None:
     """Settle after every `batch` rows, and at the end."""
     for first in range(0, len(arms), batch):
         for row in range(first, min(first + batch, len(arms))):
-            _learn(policy, chooser, rows.buffer[: rows.load(row)], arms[row], rewards[row], probabilities[row])
+            _learn(
+                policy, chooser, rows.buffer[: rows.load(row)], arms[row], rewards[row], probabilities[row]
+            )
         settle(policy)
 
 

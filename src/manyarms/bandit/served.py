@@ -67,6 +67,8 @@ class ServedModel:
     Not for use from two threads at once.
     """
 
+    _bound: Bound | None
+
     def __init__(
         self, algorithm: Algorithm, layout: Layout, active: Sequence[int], window: float, interval: float
     ) -> None:
@@ -91,7 +93,7 @@ class ServedModel:
     @property
     def is_personal(self) -> bool:
         """Whether probabilities depend on the context, and so have to be worked out for each decision."""
-        return bool(self.layout.columns) or self.algorithm.reads == "hashes"
+        return self.layout.columns > 0
 
     def change_arms(self, layout: Layout, active: Sequence[int]) -> None:
         """Add arms, or change which are in play, keeping what was learned."""
@@ -136,8 +138,15 @@ class ServedModel:
 
     def to_bytes(self) -> bytes:
         file = io.BytesIO()
-        header = {"window": self.window, "interval": self.interval, "batch": self._batch, "young": self._young.saved()}
-        saved.write(file, _FORMAT, self.algorithm, self.engine.header() | header, self._parts(self.engine.policy))
+        header = {
+            "window": self.window,
+            "interval": self.interval,
+            "batch": self._batch,
+            "young": self._young.saved(),
+        }
+        saved.write(
+            file, _FORMAT, self.algorithm, self.engine.header() | header, self._parts(self.engine.policy)
+        )
         return file.getvalue()
 
     @classmethod
@@ -157,7 +166,7 @@ class ServedModel:
         self.engine = Engine(algorithm, 0.0, np.zeros(2, dtype=np.uint64))
         self.window, self.interval = window, interval
         self._young = YoungTrials(interval)
-        self._bound: Bound | None = None
+        self._bound = None
 
     def _parts(self, policy: Policy) -> object:
         return SimpleNamespace(policy=policy, open_trials=self._open_trials)
@@ -168,14 +177,19 @@ class ServedModel:
             self._bound = Bound(self.engine.policy, self._open_trials, self.engine.chooser.context)
         return self._bound
 
-    def _learn_whole_trials(self, now: float, opened: Opened, contexts: list[list[float]], revised: Revised) -> None:
+    def _learn_whole_trials(
+        self, now: float, opened: Opened, contexts: list[list[float]], revised: Revised
+    ) -> None:
         if np.size(opened.arms):
             trials = zip(*(np.asarray(column).tolist() for column in opened[:4]), contexts, strict=True)
             for arm, time, trial, probability, context in trials:
                 self._young.open(trial, Young(int(arm), time, probability, context, 0.0))
         late = []
         if np.size(revised.arms):
-            changes = zip(*(np.asarray(column).tolist() for column in (revised.ids, revised.delays, revised.after)), strict=True)
+            changes = zip(
+                *(np.asarray(column).tolist() for column in (revised.ids, revised.delays, revised.after)),
+                strict=True,
+            )
             late = [row for row, change in enumerate(changes) if not self._young.revise(*change)]
         if ripe := self._young.ripe(now, self.window):
             arms, _, probabilities, pairs, rewards = zip(*ripe, strict=True)
@@ -198,12 +212,15 @@ class ServedModel:
         try:
             length = self.engine.load(context, learn)
         except InputError:
-            # It is in the log already. Refusing it now would stop all learning, so it is learned without context.
+            # It is in the log already, and refusing it now would stop all learning.
             return []
         return list(self.engine.chooser.context[:length].tolist())
 
     def _columns(self, arms: ArrayLike, *others: ArrayLike) -> tuple[Any, ...]:
-        numbers, columns = _arms(arms, self.layout.arms), [np.array(column, dtype=np.float64) for column in others]
+        numbers, columns = (
+            _arms(arms, self.layout.arms),
+            [np.array(column, dtype=np.float64) for column in others],
+        )
         if not all(column.shape == numbers.shape and np.isfinite(column).all() for column in columns):
             raise InputError("each field of a batch should hold one finite number per event")
         return (numbers.astype(np.int64), *columns)

@@ -25,13 +25,21 @@ def learn_open(
     for row in range(len(opened)):
         trials.open(opened[row], times[row], 1.0)
     for row in range(len(revised)):
-        trials.revise(policy, buffer[:0], revised[row], delays[row], before[row], after[row], probabilities[row])
+        trials.revise(
+            policy, buffer[:0], revised[row], delays[row], before[row], after[row], probabilities[row]
+        )
     trials.catch_up(policy, buffer[:0], now)
     settle(policy)
 
 
 def learn_whole(
-    policy: Policy, _: OpenTrials, __: Floats, rows: Rows, arms: Integers, rewards: Floats, probabilities: Floats
+    policy: Policy,
+    _: OpenTrials,
+    __: Floats,
+    rows: Rows,
+    arms: Integers,
+    rewards: Floats,
+    probabilities: Floats,
 ) -> None:
     for row in range(len(arms)):
         policy.learn(rows.buffer[: rows.load(row)], arms[row], rewards[row], probabilities[row], 1.0)
@@ -42,7 +50,14 @@ def learn_whole(
 
 
 def revise(
-    policy: Any, _: OpenTrials, __: Floats, rows: Rows, arms: Integers, before: Floats, after: Floats, probabilities: Floats
+    policy: Any,
+    _: OpenTrials,
+    __: Floats,
+    rows: Rows,
+    arms: Integers,
+    before: Floats,
+    after: Floats,
+    probabilities: Floats,
 ) -> None:
     for row in range(len(arms)):
         policy.revise(rows.buffer[: rows.load(row)], arms[row], before[row], after[row], probabilities[row])
@@ -50,7 +65,14 @@ def revise(
 
 
 def weigh(
-    policy: Policy, trials: OpenTrials, buffer: Floats, length: int, eligible: Arms, batch: float, floor: float, out: Floats
+    policy: Policy,
+    trials: OpenTrials,
+    buffer: Floats,
+    length: int,
+    eligible: Arms,
+    batch: float,
+    floor: float,
+    out: Floats,
 ) -> None:
     sampling.spread(policy, buffer[:length], eligible, trials.pending, batch, out)
     sampling.mix_evenly(out, floor)

@@ -37,7 +37,11 @@ class YoungTrials:
 
     def ripe(self, now: float, window: float) -> list[Young]:
         born_by, over = now - min(self._wait(), window), len(self._held) - _MOST_HELD
-        trials = [trial for place, (trial, young) in enumerate(self._held.items()) if young.time <= born_by or place < over]
+        trials = [
+            trial
+            for place, (trial, young) in enumerate(self._held.items())
+            if young.time <= born_by or place < over
+        ]
         return [self._held.pop(trial) for trial in trials]
 
     def saved(self) -> Any:

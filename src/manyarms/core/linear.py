@@ -73,7 +73,7 @@ def multiply_packed(matrix: Floats, vector: Floats, size: int, out: Floats) -> N
 
 @outlined
 def invert_packed(matrix: Floats, size: int, square: Floats, other: Floats, out: Floats) -> None:
-    """Invert a positive definite matrix. `square` and `other` are scratch space, and `out` may be `matrix`."""
+    """Invert a positive definite matrix. `square` and `other` are scratch, and `out` may be `matrix`."""
     for row in range(size):
         for column in range(row + 1):
             square[row, column] = matrix[packed(row, column)]

@@ -1,4 +1,4 @@
-"""Payouts for a policy that makes no predictions to multiply: it learns each reward times its arm's payout."""
+"""Payouts for a policy with no predictions to multiply: it learns each reward times its arm's payout."""
 
 from typing import Any, NamedTuple
 

@@ -1,4 +1,4 @@
-"""Contexts as columns: one for each number, and one for each level of a category, given out as they appear."""
+"""Contexts as columns: one per number and one per level of a category, given out as they appear."""
 
 import functools
 import zlib
@@ -47,7 +47,12 @@ class ColumnEncoder:
         return matrix, columns, origins
 
     def saved(self) -> Any:
-        return {"most": self._most, "columns": list(self.columns), "waiting": list(self._waiting.items()), "vector": self._vector}
+        return {
+            "most": self._most,
+            "columns": list(self.columns),
+            "waiting": list(self._waiting.items()),
+            "vector": self._vector,
+        }
 
     def restore(self, saved: Any) -> None:
         #: Per column: a key, and a level, a number's first value, or None for "that number is absent".
@@ -83,7 +88,11 @@ class ColumnEncoder:
 
     def _flatten(self, context: Any, learn: bool) -> list[Item]:
         items = flatten(context)
-        length = int(np.size(context) if isinstance(context, np.ndarray) else len(context)) if is_vector(context) else 0
+        length = (
+            int(np.size(context) if isinstance(context, np.ndarray) else len(context))
+            if is_vector(context)
+            else 0
+        )
         if length and self._vector not in (0, length):
             raise InputError(f"this bandit's context vectors have {self._vector} values, not {length}")
         if length > self._most and all(isinstance(value, float) for _, value in items):

@@ -10,7 +10,7 @@ class Encoder(Protocol):
 
     @property
     def width(self) -> int:
-        """The columns in use, which a policy has to have room for; 0 if features are not columns."""
+        """The columns in use, which a policy needs room for. Hashes all fit in one, once any is learned."""
 
     def encode(self, context: Any, learn: bool) -> list[float]:
         """With `learn`, new keys and levels are taken in. Without, they are ignored and nothing changes."""

@@ -24,12 +24,13 @@ def _digest(*parts: str) -> float:
 class HashEncoder:
     """A category's hash is positive and a number's is negative. Digests are remembered only for speed."""
 
-    width = 0
-
     def __init__(self) -> None:
+        self.width = 0
         self._forget()
 
     def encode(self, context: Any, learn: bool) -> list[float]:
+        if learn and not self.width:
+            self.width = int(bool(self._encode_slowly(context)))
         pairs: list[float] = []
         if type(context) is dict:
             levels, numbers = self._levels, self._numbers
@@ -63,13 +64,15 @@ class HashEncoder:
                 pairs += encode(features, False)
             starts.append(len(pairs))
             payouts.append(payout)
-        return HashedArms(np.array(starts), np.fromiter(pairs, np.float64, len(pairs)), np.array(payouts, np.float64))
+        return HashedArms(
+            np.array(starts), np.fromiter(pairs, np.float64, len(pairs)), np.array(payouts, np.float64)
+        )
 
     def saved(self) -> Any:
-        return None
+        return self.width
 
     def restore(self, saved: Any) -> None:
-        pass
+        self.width = int(bool(saved))
 
     def _encode_slowly(self, context: Any) -> list[float]:
         pairs: list[float] = []

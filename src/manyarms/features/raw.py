@@ -68,7 +68,9 @@ def _items(name: str, value: Any, depth: int) -> Iterator[Item | None]:
         for inner_name, inner in _inside(name, value):
             yield from _items(inner_name, inner, depth + 1)
     else:
-        raise InputError(f"the context's {brief(name)} should be text, a number or a list, not {brief(value)}")
+        raise InputError(
+            f"the context's {brief(name)} should be text, a number or a list, not {brief(value)}"
+        )
 
 
 def _inside(name: str, container: Any) -> Iterable[tuple[str, Any]]:
@@ -77,12 +79,17 @@ def _inside(name: str, container: Any) -> Iterable[tuple[str, Any]]:
     if isinstance(container, Set):
         return ((name, tag) for tag in sorted(map(str, container)))
     # Text in a list is a tag, whose place means nothing. Anything else is known by its place.
-    return ((name if isinstance(value, str) else f"{name}[{place}]", value) for place, value in enumerate(container))
+    return (
+        (name if isinstance(value, str) else f"{name}[{place}]", value)
+        for place, value in enumerate(container)
+    )
 
 
 def _number(name: str, value: Any) -> Item | None:
     if value != value:
         return None
     if not -LARGEST_NUMBER < value < LARGEST_NUMBER:
-        raise InputError(f"the context's {brief(name)} should be a finite number under 1e100, not {brief(value)}")
+        raise InputError(
+            f"the context's {brief(name)} should be a finite number under 1e100, not {brief(value)}"
+        )
     return name, float(value)

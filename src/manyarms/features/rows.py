@@ -17,7 +17,7 @@ _NOTHING = np.zeros(0)
 
 @component
 class Rows(NamedTuple):
-    """Encoded contexts laid end to end; or a matrix, if that has rows. With neither, every context is empty."""
+    """Encoded contexts laid end to end; or a matrix, if that has rows. With neither, contexts are empty."""
 
     starts: Integers
     pairs: Floats
@@ -48,7 +48,9 @@ def encode_rows(encoder: Encoder, contexts: Any, learn: bool) -> Rows:
     """From a matrix, a list of contexts, or a pandas, Polars or Arrow table. A bad row changes nothing."""
     before = encoder.saved() if learn else None
     try:
-        return _encode_matrix(encoder, contexts, learn) or pair_rows(_encode_each(encoder, each_context(contexts), learn))
+        return _encode_matrix(encoder, contexts, learn) or pair_rows(
+            _encode_each(encoder, each_context(contexts), learn)
+        )
     except BaseException:
         if learn:
             encoder.restore(before)
@@ -70,7 +72,12 @@ def each_context(contexts: Any) -> Iterator[Any]:
 
 
 def _encode_matrix(encoder: Encoder, matrix: Any, learn: bool) -> Rows | None:
-    if not isinstance(matrix, np.ndarray) or matrix.dtype.kind not in "iuf" or matrix.ndim != 2 or not matrix.size:
+    if (
+        not isinstance(matrix, np.ndarray)
+        or matrix.dtype.kind not in "iuf"
+        or matrix.ndim != 2
+        or not matrix.size
+    ):
         return None
     matrix = np.require(matrix, np.float64, ["C", "A", "W", "E"])
     # One pass that any NaN, infinity or huge number shows up in.

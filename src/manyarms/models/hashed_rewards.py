@@ -56,7 +56,9 @@ class HashedRewards(NamedTuple):
     table: NDArray[np.float32]  # Per slot: a mean, and the precision gained over the prior's 1.
     unforgotten: Annotated[Cell, CLOCK]
     arms: HashedArms
-    keys: Annotated[NDArray[np.uint64], DERIVED, SCRATCH]  # Of the loaded context, like its values and priors.
+    keys: Annotated[
+        NDArray[np.uint64], DERIVED, SCRATCH
+    ]  # Of the loaded context, like its values and priors.
     values: Annotated[Floats, DERIVED, SCRATCH]
     half_life: float
 
@@ -86,7 +88,7 @@ class HashedRewards(NamedTuple):
         return self.logit.unit()
 
     def learn(self, context: Floats, arm: int, reward: float, weight: float) -> None:
-        share = self.logit.count(reward, weight)
+        share = self.logit.note(reward, weight)
         self.numbers.observe(context)
         self.numbers.observe(self.arms.pairs[self.arms.starts[arm] : self.arms.starts[arm + 1]])
         count = self.load(context)
@@ -98,7 +100,7 @@ class HashedRewards(NamedTuple):
         self.unforgotten[0] += weight
 
     def revise(self, context: Floats, arm: int, before: float, after: float) -> None:
-        change = self.logit.count(after, 1.0) - self.logit.count(before, -1.0)
+        change = self.logit.note(after, 1.0) - self.logit.note(before, -1.0)
         count = self.load(context)
         variance = _sum_with(self, count, _CONSTANT, 1.0)[1] + _sum_for_arm(self, count, arm)[1]
         worth = self.logit.worth()
@@ -154,7 +156,9 @@ def _move(model: HashedRewards, count: int, arm: int, step: float, gain: float) 
 
 
 @helper
-def _move_with(model: HashedRewards, count: int, feature: float, value: float, step: float, gain: float) -> None:
+def _move_with(
+    model: HashedRewards, count: int, feature: float, value: float, step: float, gain: float
+) -> None:
     arm_key = _arm_key(feature)
     for entry in range(count):
         slot, x = _slot(model, model.keys[entry], arm_key), model.values[entry] * value

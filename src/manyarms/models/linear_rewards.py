@@ -45,7 +45,7 @@ class LinearRewards(NamedTuple):
 
     def learn(self, context: Floats, arm: int, reward: float, weight: float) -> None:
         first = self.ridge.design.trials[0] == 0.0
-        value = self.count(arm, reward, weight)
+        value = self.note(arm, reward, weight)
         if first:
             self.level[0] = value
         self.ridge.meet(context)
@@ -54,13 +54,13 @@ class LinearRewards(NamedTuple):
         self.ridge.learn(arm, weight, value - self.level[0], weight)
 
     def revise(self, context: Floats, arm: int, before: float, after: float) -> None:
-        new = self.count(arm, after, 1.0) - self.level[0]
-        old = self.count(arm, before, -1.0) - self.level[0]
+        new = self.note(arm, after, 1.0) - self.level[0]
+        old = self.note(arm, before, -1.0) - self.level[0]
         self.ridge.design.load(context)
         self.ridge.correct(arm, new - old, new * new - old * old)
         self.surprise[0] += (new - old) * self.level_step()
 
-    def count(self, arm: int, reward: float, weight: float) -> float:
+    def note(self, arm: int, reward: float, weight: float) -> float:
         """Count a reward, keep everything in step if that changes the scale, and give it scaled."""
         scale = self.means.scale[0]
         self.means.learn(arm, reward, weight)

@@ -28,7 +28,7 @@ class LogisticRewards(NamedTuple):
         return self.logit.unit()
 
     def learn(self, context: Floats, arm: int, reward: float, weight: float) -> None:
-        ridge, share = self.ridge, self.logit.count(reward, weight)
+        ridge, share = self.ridge, self.logit.note(reward, weight)
         ridge.meet(context)
         precision, target = self.logit.fit_trial(ridge.mean(arm), ridge.variance(arm), share, weight)
         ridge.learn(arm, precision, target, weight)
@@ -36,7 +36,7 @@ class LogisticRewards(NamedTuple):
         ridge.settle()
 
     def revise(self, context: Floats, arm: int, before: float, after: float) -> None:
-        change = self.logit.count(after, 1.0) - self.logit.count(before, -1.0)
+        change = self.logit.note(after, 1.0) - self.logit.note(before, -1.0)
         self.ridge.design.load(context)
         self.ridge.correct(arm, change * self.logit.worth(), 0.0)
 

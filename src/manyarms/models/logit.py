@@ -21,7 +21,7 @@ class Logit(NamedTuple):
     evidence: Evidence  # Of all arms as one.
     offset: Cell  # Added to all log-odds, so that a model's weights outlast a widening of the range.
 
-    def count(self, reward: float, weight: float) -> float:
+    def note(self, reward: float, weight: float) -> float:
         """Count a reward, and give it as a share."""
         means = self.evidence.means
         before, low, high, half_range = self.rate(), means.low[0], means.high[0], means.half_range()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -168,16 +168,20 @@ def new_means(
     )
 
 
-def priors_from(learned: Mapping[str, Floats]) -> dict[int, Prior]:
+def priors_from(learned: Mapping[str, Any]) -> dict[int, Prior]:
     """Each tried arm's totals, from the learned arrays of a policy that keeps `Means`."""
     prefix = next((name.removesuffix("origins") for name in learned if name.endswith("means.origins")), None)
     if prefix is None:
         return {}
     empty = new_means(0)
-    means = empty._replace(**{name: learned[prefix + name] for name in Means._fields if prefix + name in learned})
+    means = empty._replace(
+        **{name: learned[prefix + name] for name in Means._fields if prefix + name in learned}
+    )
     unit = 1.0 / float(means.scale[0])
     return {
-        arm: Prior.model_construct(mean=means.mean(arm) * unit, count=means.trials[arm], sd=math.sqrt(means.variance(arm)) * unit)
+        arm: Prior.model_construct(
+            mean=means.mean(arm) * unit, count=means.trials[arm], sd=math.sqrt(means.variance(arm)) * unit
+        )
         for arm in range(len(means.trials))
         if means.tried(arm)
     }

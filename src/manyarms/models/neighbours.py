@@ -9,10 +9,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from manyarms.core.arrays import Arms, Cell, Derived, DerivedIntegers, Floats, Integers, cell
-from manyarms.core.jit import component, outlined, unsigned
+from manyarms.core.arrays import Arms, Derived, Floats, Integers
+from manyarms.core.jit import component, outlined
 from manyarms.core.sampling import fill
 from manyarms.models.linear_rewards import LinearRewards
 from manyarms.models.memory import Memory, new_memory
@@ -77,7 +76,9 @@ class LocalRewards(NamedTuple):
 
     def blend(self, linear: float, arm: int, linear_trials: float) -> float:
         trials = linear_trials + self.counts[arm]
-        return float((linear_trials * linear + self.totals[arm] + self.counts[arm] * self.linear.level[0]) / trials)
+        return float(
+            (linear_trials * linear + self.totals[arm] + self.counts[arm] * self.linear.level[0]) / trials
+        )
 
     def tried(self, arm: int) -> bool:
         return self.linear.tried(arm)
@@ -131,5 +132,11 @@ def new_local_rewards(linear: LinearRewards, columns: int) -> LocalRewards:
     arms, choices = len(linear.means.trials), (len(_FADES), len(_LINEAR_TRIALS))
     memory = new_memory(columns + 1, linear.ridge.half_life)
     return LocalRewards(
-        linear, memory, np.zeros(choices), np.zeros(choices), np.array([_NONE, 0]), np.zeros(arms), np.zeros(arms)
+        linear,
+        memory,
+        np.zeros(choices),
+        np.zeros(choices),
+        np.array([_NONE, 0]),
+        np.zeros(arms),
+        np.zeros(arms),
     )

@@ -67,7 +67,11 @@ class Ridge(NamedTuple):
             gain = precision / (1.0 + precision * max(self.design.times(direction), 0.0))
             add_multiple(self.weights[arm, :size], gain * (target - self.mean(arm)), direction)
             for row in range(size):
-                add_multiple(self.covariances[arm, packed(row, 0) : packed(row + 1, 0)], -gain * direction[row], direction)
+                add_multiple(
+                    self.covariances[arm, packed(row, 0) : packed(row + 1, 0)],
+                    -gain * direction[row],
+                    direction,
+                )
 
     def correct(self, arm: int, change: float, change_of_square: float) -> None:
         """The loaded row was learned before, and its precision times its target has changed."""

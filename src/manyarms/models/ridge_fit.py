@@ -74,7 +74,9 @@ class RidgePrior(NamedTuple):
 
 
 @outlined
-def refit(prior: RidgePrior, sums: Sums, design: Design, weights: Floats, covariances: Floats, news: float) -> None:
+def refit(
+    prior: RidgePrior, sums: Sums, design: Design, weights: Floats, covariances: Floats, news: float
+) -> None:
     """`news` is the share of the trials that came since the last rebuild."""
     size = int(design.size[0])
     _standardise(prior, sums, design, size)
@@ -102,7 +104,9 @@ def _standardise(prior: RidgePrior, sums: Sums, design: Design, size: int) -> No
         # A flag's sd says how rare it is, and nothing about how much it matters.
         is_flag = variance >= 0.999 * (mean - low) * (high - mean)
         prior.centres[column] = mean
-        prior.scales[column] = 0.5 * (high - low) if is_flag else max(math.sqrt(variance), 1e-3 * (high - low))
+        prior.scales[column] = (
+            0.5 * (high - low) if is_flag else max(math.sqrt(variance), 1e-3 * (high - low))
+        )
 
 
 @helper
@@ -111,7 +115,9 @@ def _unit(prior: RidgePrior, column: int) -> float:
 
 
 @outlined
-def _fit_alone(prior: RidgePrior, sums: Sums, arm: int, size: int, weights: Floats, covariance: Floats) -> None:
+def _fit_alone(
+    prior: RidgePrior, sums: Sums, arm: int, size: int, weights: Floats, covariance: Floats
+) -> None:
     """The arm's posterior in standardised columns, as if the shared part were 0."""
     gram, moments, centres = sums.grams[arm], sums.moments[arm], prior.centres
     count, totals, units = 2.0 * gram[0], prior.vector, prior.other
@@ -122,7 +128,9 @@ def _fit_alone(prior: RidgePrior, sums: Sums, arm: int, size: int, weights: Floa
         centred_total = totals[row] - centre * count
         for column in range(row + 1):
             raw = source[column] * (2.0 if column == row else 1.0)
-            line[column] = (raw - centre * totals[column] - centres[column] * centred_total) * units[row] * units[column]
+            line[column] = (
+                (raw - centre * totals[column] - centres[column] * centred_total) * units[row] * units[column]
+            )
         line[row] = max(line[row], 0.0) + prior.own[row]
     for row in range(size):
         totals[row] = (moments[row] - centres[row] * moments[0]) * units[row]
@@ -161,7 +169,9 @@ def _fit_shared(prior: RidgePrior, size: int, weights: Floats, covariances: Floa
             multiply_packed(covariances[arm], step, size, prior.other)
             for column in range(size):
                 weights[arm, column] += basis[arm, part] * prior.other[column]
-                prior.pulls[arm, column] += basis[arm, part] * (own[column] * prior.other[column] - step[column])
+                prior.pulls[arm, column] += basis[arm, part] * (
+                    own[column] * prior.other[column] - step[column]
+                )
 
 
 @helper
@@ -199,7 +209,9 @@ def _fit_variances(prior: RidgePrior, sums: Sums, size: int, weights: Floats, co
             squares += (prior.pulls[arm, column] / own[column]) ** 2
             if column > 0 and private > 1e-12 and not prior.fixed:
                 prior.ladder.weigh(own[column], private, prior.pulls[arm, column] ** 2 / prior.noise[0])
-            moment = (sums.moments[arm, column] - prior.centres[column] * sums.moments[arm, 0]) * _unit(prior, column)
+            moment = (sums.moments[arm, column] - prior.centres[column] * sums.moments[arm, 0]) * _unit(
+                prior, column
+            )
             fitted += weights[arm, column] * (moment + prior.pulls[arm, column])
         prior.spreads[column] = squares
         if column == 0:
@@ -210,7 +222,9 @@ def _fit_variances(prior: RidgePrior, sums: Sums, size: int, weights: Floats, co
     prior.noise[0] = residual / max(sums.trials[0] - intercept_freedom - slope_freedom, 1.0)
     if not prior.fixed:
         guess = prior.typical[0] ** 2
-        prior.intercept_variance[0] = min((intercepts / prior.noise[0] + _GUESS_ARMS * guess) / (intercept_freedom + _GUESS_ARMS), _FLAT)
+        prior.intercept_variance[0] = min(
+            (intercepts / prior.noise[0] + _GUESS_ARMS * guess) / (intercept_freedom + _GUESS_ARMS), _FLAT
+        )
         prior.slope_variance[0] = min(prior.ladder.estimate(prior.events[0]), _FLAT)
 
 
