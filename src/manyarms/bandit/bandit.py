@@ -83,14 +83,13 @@ class Bandit:
     def choose(self, context: object = None, among: Among = None) -> Arm:
         """An arm to show, from `among` if that is given. `Hashed` also takes candidates there."""
         with self._lock:
-            engine, names = self._engine, self._roster.names
+            engine = self._engine
             length = 0 if context is None else engine.load(context, False)
             if among is None and self._roster.any_active:
                 number: int = engine.run[kernels.choose](length)
-                return names[number]
+                return self._roster.names[number]
             choices = self._among(among)
-            number = choices.call(kernels.choose, length)
-            return choices.names[number]
+            return choices.names[int(choices.call(kernels.choose, length))]
 
     def decide(self, context: object = None, among: Among = None) -> Decision:
         """Like `choose`, with the arm's probability for the log."""

@@ -73,9 +73,10 @@ class ServedModel:
         self, algorithm: Algorithm, layout: Layout, active: Sequence[int], window: float, interval: float
     ) -> None:
         self._prepare(algorithm, window, interval)
-        self._open_trials = new_open_trials(layout.arms, window, interval)
+        self._open_trials = new_open_trials(layout.arms, window, interval, algorithm)
         # The size of the latest batch is the guess for the next. At first, assume one that reaches every arm.
         self._batch = float(layout.arms)
+        self._primed = set(layout.priors)
         self.engine.start(layout, _arms(sorted(active), layout.arms))
 
     @property
@@ -96,11 +97,12 @@ class ServedModel:
         return self.layout.columns > 0
 
     def change_arms(self, layout: Layout, active: Sequence[int]) -> None:
-        """Add arms, or change which are in play, keeping what was learned."""
-        priors = {arm: prior for arm, prior in layout.priors.items() if arm >= self.layout.arms}
+        """Add arms, or change which are in play, keeping what was learned. An arm takes one prior."""
+        priors = {arm: prior for arm, prior in layout.priors.items() if arm not in self._primed}
+        self._primed.update(priors)
         learned = state.learned(self._open_trials)
         self.engine.change(dataclasses.replace(layout, priors=priors), _arms(sorted(active), layout.arms))
-        self._open_trials = new_open_trials(layout.arms, self.window, self.interval)
+        self._open_trials = new_open_trials(layout.arms, self.window, self.interval, self.algorithm)
         state.restore(self._open_trials, learned)
         self._bound = None
 
@@ -142,6 +144,7 @@ class ServedModel:
             "window": self.window,
             "interval": self.interval,
             "batch": self._batch,
+            "primed": sorted(self._primed),
             "young": self._young.saved(),
         }
         saved.write(
@@ -156,8 +159,8 @@ class ServedModel:
             header = file.header
             model._prepare(file.algorithm, header["window"], header["interval"])
             arms = header["arms"] if isinstance(header["arms"], int) else len(header["arms"])
-            model._open_trials = new_open_trials(arms, model.window, model.interval)
-            model._batch = float(header["batch"])
+            model._open_trials = new_open_trials(arms, model.window, model.interval, file.algorithm)
+            model._batch, model._primed = float(header["batch"]), set(header["primed"])
             model._young.restore(header["young"])
             model.engine.restore(header, lambda policy: file.restore(model._parts(policy)))
         return model
