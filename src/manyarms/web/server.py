@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import importlib
 import ipaddress
 import socket
 import time
@@ -60,7 +61,9 @@ def run(options: Options, listener: socket.socket, on_start: Callable[[], None] 
         timeout_graceful_shutdown=GRACE_SECONDS,
     )
     config.load()
+    # What a first request would otherwise have to wait for.
     crawlers.patterns()
+    importlib.import_module("scipy.special")
 
     def work(number: int, stopped: Callable[[], bool]) -> None:
         app.worker.meters.worker = number
