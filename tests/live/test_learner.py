@@ -35,7 +35,9 @@ def visit(service, rounds, on_round=lambda *events: None):
         service.now += 3
         made = service.decide_many([f"{service.now}-{n}" for n in range(30)])
         fresh = [{"arm": "abcd".index(d["arm"]), "time": service.now, "reward": 0.0, "made": d} for d in made]
-        begun += fresh
+        for trial in fresh:
+            begun.append(trial)
+            trial["id"] = len(begun)
         waiting += [(number + random.integers(7), t) for t in fresh if random.random() < 0.2 * (1 + t["arm"])]
         service.now += 7
         due = [trial for when, trial in waiting if when == number]
@@ -60,11 +62,14 @@ def test_one_trace_gives_the_same_state_in_the_service_and_the_library(service, 
         def chances(some):
             return [trial["made"]["probability"] for trial in some]
 
+        def ids(some):
+            return [trial["id"] for trial in some]
+
         delays = [service.now - trial["time"] for trial in paid]
         model.learn(
             service.now,
-            Opened(arms(fresh), [trial["time"] for trial in fresh]),
-            Revised(arms(paid), delays, [0] * len(paid), [1] * len(paid), chances(paid)),
+            Opened(arms(fresh), [trial["time"] for trial in fresh], ids(fresh), chances(fresh)),
+            Revised(arms(paid), delays, [0] * len(paid), [1] * len(paid), chances(paid), ids(paid)),
             Closed(arms(closed), [trial["reward"] for trial in closed], chances(closed)),
         )
         if service.now == START + 60:

@@ -19,7 +19,7 @@ from manyarms.store import experiments, learning, rewards, trials
 from manyarms.store.contract import Connection
 from manyarms.store.learning import Update
 
-_OPENED = trials.Pages("time", "arm", "holdout", "split")
+_OPENED = trials.Pages("time", "arm", "holdout", "split", "probability")
 _CLOSED = trials.Pages("time", "arm", "holdout", "probability", "split", "earned")
 
 
@@ -88,22 +88,22 @@ class Study:
         self._batch = [Opened(), Revised(), Closed()]
 
     def _open(self, rows: list[Any]) -> Opened:
-        _, times, arms, groups, splits = _columns(rows, "-fiii")
+        ids, times, arms, groups, splits, probabilities = _columns(rows, "ifiiif")
         self._count([totals.OPENED], times, groups, arms, np.ones((1, len(rows))))
         learned = groups == totals.BANDIT
         arms, times = arms[learned], times[learned]
         for part, *chances in evidence.vectors(self._connection, splits[learned], self.ledger.arms):
             self.ledger.open(arms[part], *chances)
         self.totals.span = self.totals.span or times[:1].tolist()
-        return Opened(arms, times)
+        return Opened(arms, times, ids[learned], probabilities[learned])
 
     def _revise(self, revisions: list[rewards.Revision]) -> Revised:
-        _, times, _, _, began, arms, probabilities, groups = _columns(revisions, "-f--fifi")
+        _, times, _, _, began, arms, probabilities, groups, ids = _columns(revisions, "-f--fifii")
         before = self._values([revision.before for revision in revisions])
         after = self._values([revision.after for revision in revisions])
         self._count([totals.REWARD_SO_FAR, *self._metric_rows(False)], began, groups, arms, after - before)
         learned = groups == totals.BANDIT
-        columns = arms, np.maximum(times - began, 0.0), before[0], after[0], probabilities
+        columns = arms, np.maximum(times - began, 0.0), before[0], after[0], probabilities, ids
         return Revised(*(column[learned] for column in columns))
 
     def _close(self, rows: list[Any]) -> Closed:

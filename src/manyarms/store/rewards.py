@@ -28,6 +28,7 @@ class Revision(NamedTuple):
     arm: int
     probability: float
     holdout: int
+    trial: int
 
 
 _c = rewards.c
@@ -44,7 +45,7 @@ _ANY_ACCEPTED = (
 )
 _t = trials.c
 _REVISIONS = (
-    sa.select(_c.id, _c.time, _c.before, _c.after, _t.time, _t.arm, _t.probability, _t.holdout)
+    sa.select(_c.id, _c.time, _c.before, _c.after, _t.time, _t.arm, _t.probability, _t.holdout, _t.id)
     .join_from(rewards, trials, _t.id == _c.trial)
     .where(*_IN_RANGE, _ACCEPTED)
     .order_by(_c.id)
