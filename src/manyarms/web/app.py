@@ -22,6 +22,7 @@ from manyarms.web.meters import Meters
 from manyarms.web.monitoring import monitoring
 from manyarms.web.options import Options
 from manyarms.web.replies import read_body, refusal
+from manyarms.web.script import SCRIPT_PATH, send_script
 from manyarms.web.traffic import TRAFFIC_ROUTES, Traffic
 from manyarms.web.worker import Worker
 
@@ -45,6 +46,8 @@ class App:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if route := TRAFFIC_ROUTES.get(scope.get("path", "")):
             await self._traffic(route, scope, receive, send)
+        elif scope["type"] == "http" and scope["path"] == SCRIPT_PATH:
+            await send_script(scope, receive, send)
         elif scope["type"] != "http" or scope["path"] in _WITHOUT_KEY:
             await self._api(scope, receive, send)
         else:
