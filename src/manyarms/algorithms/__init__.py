@@ -2,6 +2,7 @@
 
 from manyarms.algorithms.ab_test import ABTest
 from manyarms.algorithms.auto import Auto
+from manyarms.algorithms.bootstrap import Bootstrap
 from manyarms.algorithms.epsilon_greedy import EpsilonGreedy
 from manyarms.algorithms.exp3 import Exp3
 from manyarms.algorithms.glm_ucb import GLMUCB
@@ -10,6 +11,7 @@ from manyarms.algorithms.kl_ucb import KLUCB
 from manyarms.algorithms.linear_thompson import LinearThompson
 from manyarms.algorithms.linucb import LinUCB
 from manyarms.algorithms.logistic_thompson import LogisticThompson
+from manyarms.algorithms.predictor import Predictor
 from manyarms.algorithms.softmax import Softmax
 from manyarms.algorithms.thompson import Thompson
 from manyarms.algorithms.ucb1 import UCB1
@@ -23,12 +25,14 @@ __all__ = [
     "UCB1",
     "ABTest",
     "Auto",
+    "Bootstrap",
     "EpsilonGreedy",
     "Exp3",
     "Hashed",
     "LinUCB",
     "LinearThompson",
     "LogisticThompson",
+    "Predictor",
     "Softmax",
     "Thompson",
     "UCB1Tuned",

@@ -290,15 +290,15 @@ class Bandit:
             self._write(file)
 
     @classmethod
-    def load(cls, path: PathLike, seed: int | None = None) -> Self:
-        """Read a saved bandit.
+    def load(cls, path: PathLike, seed: int | None = None, algorithm: Algorithm | None = None) -> Self:
+        """Read a saved bandit. If its algorithm held an estimator of your own, pass that `algorithm` again.
 
         One that was made with a seed goes on exactly where it stopped, unless a new `seed` is given here.
         One that was not draws afresh, so workers that load the same file do not repeat each other.
         """
         checks.check_seed(seed)
         bandit = cls.__new__(cls)
-        with saved.reading(path, _FORMAT, path) as file:
+        with saved.reading(path, _FORMAT, path, checks.check_algorithm(algorithm)) as file:
             header = file.header
             bandit._prepare(file.algorithm, seed, header["floor"])
             if seed is None and header["stream"] is not None:
@@ -314,7 +314,7 @@ class Bandit:
         file = io.BytesIO()
         self._write(file)
         file.seek(0)
-        return type(self).load, (file,)
+        return type(self).load, (file, None, self.algorithm if self.algorithm.refits else None)
 
     def __repr__(self) -> str:
         return f"Bandit({brief(self.arms)}, {self.algorithm!r})"

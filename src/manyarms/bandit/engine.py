@@ -76,6 +76,8 @@ class Engine:
             plain = not is_compiled(policy)
             fresh = new_policy(self.algorithm, self.layout) if plain else None
             state.restore(policy, state.carried_over(self.policy, fresh) if plain else learned)
+            if hasattr(policy, "inherit"):
+                policy.inherit(self.policy)
         elif learned:
             # The first context or payout calls for another kind of policy. It starts from the arms' totals.
             teach_priors(self.algorithm, policy, dataclasses.replace(layout, priors=priors_from(learned)))

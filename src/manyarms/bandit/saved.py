@@ -36,13 +36,16 @@ def write(
     described = {"format": kind, "version": VERSION, "algorithm": algorithm.id, "settings": algorithm.given()}
     text = json.dumps(described | dict(header)).encode()
     arrays: dict[str, Any] = {_HEADER: np.frombuffer(text, np.uint8)}
-    np.savez(file, allow_pickle=False, **arrays, **state.learned(learner))
+    arrays |= state.learned(learner)
+    if sum(array.nbytes for array in arrays.values()) > LARGEST_BYTES:
+        raise InputError("this model is over the limit of 1 GiB, so it could not be loaded again")
+    np.savez(file, allow_pickle=False, **arrays)
 
 
 class Saved:
     """A saved model, opened for reading."""
 
-    def __init__(self, archive: zipfile.ZipFile, kind: str) -> None:
+    def __init__(self, archive: zipfile.ZipFile, kind: str, algorithm: Algorithm | None) -> None:
         self._archive = archive
         if sum(entry.file_size for entry in archive.infolist()) > LARGEST_BYTES:
             raise InputError("it is over the limit of 1 GiB")
@@ -51,14 +54,23 @@ class Saved:
             raise InputError(f"it is not a {kind}")
         if self.header["version"] > VERSION:
             raise InputError(f"it has format version {self.header['version']}; upgrade manyarms to open it")
-        self.algorithm = Algorithm.named(self.header["algorithm"])(**self.header["settings"])
+        name, settings = self.header["algorithm"], self.header["settings"]
+        self.algorithm = algorithm or Algorithm.named(name)(**settings)
+        if algorithm and (algorithm.id, algorithm.given()) != (name, settings):
+            raise InputError(f"it was saved by {name} with the settings {settings}, not by {algorithm!r}")
 
     def restore(self, learner: object) -> None:
         """Fill a new policy, or a component that holds one, with what was saved."""
-        expected = state.learned(learner)
+        expected, resizable = state.learned(learner), state.resizable(learner)
         arrays = {name: self._array(name) for name in expected}
         for name, array in arrays.items():
-            if array.shape != expected[name].shape or array.dtype.kind not in "biuf" or np.isnan(array).any():
+            like = expected[name]
+            fits = (
+                (array.ndim, array.dtype) == (like.ndim, like.dtype)
+                if name in resizable
+                else array.shape == like.shape
+            )
+            if not fits or array.dtype.kind not in "biuf" or np.isnan(array).any():
                 raise InputError(f"it is damaged: {name} does not fit its arms and algorithm")
         state.restore(learner, arrays)
 
@@ -75,11 +87,11 @@ class Saved:
 
 
 @contextlib.contextmanager
-def reading(source: Any, kind: str, described: object) -> Iterator[Saved]:
+def reading(source: Any, kind: str, described: object, algorithm: Algorithm | None = None) -> Iterator[Saved]:
     """Open a saved model. Whatever is wrong with it, here or in the block, becomes an `InputError`."""
     try:
         with zipfile.ZipFile(source) as archive:
-            yield Saved(archive, kind)
+            yield Saved(archive, kind, algorithm)
     except InputError as error:
         raise InputError(f"cannot load {described}: {error}") from None
     except OSError as error:

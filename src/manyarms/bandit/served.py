@@ -204,7 +204,7 @@ class ServedModel:
             self._run[served_kernels.revise](rows, *(column[late] for column in columns))
 
     def _teach_whole(self, contexts: Sequence[list[float]], arms: Integers, *numbers: Floats) -> None:
-        self._run[served_kernels.learn_whole](pair_rows(contexts), arms, *numbers)
+        self._run[served_kernels.learn_whole](pair_rows(contexts), not self.algorithm.refits, arms, *numbers)
 
     def _encode(self, contexts: Contexts, count: int, learn: bool = True) -> list[list[float]]:
         if contexts is None or self.engine.encoder is None:

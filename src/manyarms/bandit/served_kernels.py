@@ -37,6 +37,7 @@ def learn_whole(
     _: OpenTrials,
     __: Floats,
     rows: Rows,
+    stepwise: bool,
     arms: Integers,
     rewards: Floats,
     probabilities: Floats,
@@ -44,7 +45,7 @@ def learn_whole(
     for row in range(len(arms)):
         policy.learn(rows.buffer[: rows.load(row)], arms[row], rewards[row], probabilities[row], 1.0)
         # A model of contexts judges itself by its predictions as it goes, so it is kept up to date.
-        if len(rows.buffer):
+        if stepwise and len(rows.buffer):
             settle(policy)
     settle(policy)
 

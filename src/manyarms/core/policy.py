@@ -27,6 +27,7 @@ class Policy(Protocol):
     - `revise(context, arm, before, after, probability)` changes the reward of a trial that was learned. A
       policy that learns early from contexts needs one, and is then taught whole trials only.
     - `expect(context, eligible, means, errors)` gives each arm's expected reward and its standard error.
+    - `inherit(older)` takes over what arrays cannot hold, from the policy that this one has outgrown.
     """
 
     def weigh(self, context: Floats, eligible: Arms, out: Floats) -> None:
@@ -76,6 +77,8 @@ class Algorithm(Pluggable):
     reads: ClassVar[Literal["columns", "hashes"] | None] = None
     # Whether it multiplies its predictions by the arms' payouts. If not, its rewards are multiplied for it.
     applies_payouts: ClassVar[bool] = False
+    # Whether `settle` may fit a model afresh, and so is not to be called in the middle of a batch.
+    refits: ClassVar[bool] = False
 
     def start(self, arms: int) -> Policy:
         """A policy that has learned nothing. Its per-arm arrays have the arm as their first axis."""

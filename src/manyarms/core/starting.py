@@ -18,7 +18,8 @@ def new_policy(algorithm: Algorithm, layout: Layout) -> Policy:
     if not all(hasattr(policy, method) for method in ("weigh", "learn")):
         name = type(algorithm).__name__
         raise InputError(f"{name}.start should return an object with weigh and learn methods")
-    policy = policy if is_compiled(policy) else Checked(policy, layout.columns)
+    if not (is_compiled(policy) or getattr(policy, "takes_pairs", False)):
+        policy = Checked(policy, layout.columns)
     return paid(policy, layout.payout_array()) if layout.payouts and not algorithm.applies_payouts else policy
 
 

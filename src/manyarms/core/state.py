@@ -39,13 +39,20 @@ def marked(policy: object, mark: str) -> list[NDArray[Any]]:
     ]
 
 
+def resizable(policy: object) -> set[str]:
+    """The names of the learned arrays whose owner says that it `resizes` them, and so takes any shape."""
+    return {name for name, owner, _ in _slots(policy) if getattr(owner, "resizes", False)}
+
+
 def restore(policy: object, saved: Mapping[str, NDArray[Any]]) -> None:
     """Copy learned state into a new policy. Arms and parts that it has gained stay as they start."""
     for name, owner, field in _slots(policy):
         target = getattr(owner, field)
         if name not in saved:
             continue
-        if isinstance(target, np.ndarray):
+        if isinstance(target, np.ndarray) and getattr(owner, "resizes", False):
+            setattr(owner, field, np.array(saved[name], dtype=target.dtype, order="C"))
+        elif isinstance(target, np.ndarray):
             target[tuple(map(slice, saved[name].shape))] = saved[name]
         elif isinstance(target, list):
             target[: len(saved[name])] = saved[name].tolist()

@@ -1,0 +1,1 @@
+"""Policies whose models scikit-learn fits. Only `fitting` and `estimators` import it."""

@@ -1,0 +1,83 @@
+"""The trailing trials that models are fitted on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from manyarms.core.arrays import Floats, Integers
+
+_GROWTH = 1.25
+
+
+class Trials(NamedTuple):
+    """A stretch of the log, oldest first. Nothing writes to its arrays again, so any thread may read them."""
+
+    end: int  # The number of trials learned, up to its last.
+    arms: Floats
+    rewards: Floats
+    weights: Floats
+    lengths: Integers  # Of each context, in pairs.
+    pairs: Floats
+
+    def matrix(self) -> Floats:
+        columns = self.pairs[::2].astype(np.int64)
+        matrix = np.zeros((len(self.arms), columns.max(initial=-1) + 1))
+        matrix[np.repeat(np.arange(len(matrix)), self.lengths), columns] = self.pairs[1::2]
+        return matrix
+
+
+class Log:
+    resizes = True
+
+    def __init__(self) -> None:
+        self.rows = np.zeros((0, 4))  # An arm, a reward, a weight, and the length of the context.
+        self.pairs = np.zeros(0)
+        self.held = self.used = 0  # How much of each is filled.
+        self.end = 0
+
+    def add(self, context: Floats, arm: int, reward: float, weight: float) -> None:
+        used = self.used + len(context)
+        if self.held == len(self.rows):
+            self.rows = _with_room(self.rows, self.held)
+        if used > len(self.pairs):
+            self.pairs = _with_room(self.pairs, used)
+        self.pairs[self.used : used] = context
+        self.rows[self.held] = arm, reward, weight, len(context)
+        self.held, self.used, self.end = self.held + 1, used, self.end + 1
+
+    def window(self, end: int, size: int) -> Trials:
+        """The last `size` of the first `end` trials, or those of them that are still held."""
+        first, last = self._row(end - size), self._row(end)
+        arms, rewards, weights, lengths = self.rows[first:last].T
+        pairs = self.pairs[self._pairs_before(first) : self._pairs_before(last)]
+        return Trials(end, arms, rewards, weights, lengths.astype(np.int64) // 2, pairs)
+
+    def forget(self, trials: int) -> None:
+        """Drop what is left of the first `trials` trials."""
+        if first := self._row(trials):
+            self.pairs = self.pairs[self._pairs_before(first) : self.used].copy()
+            self.rows = self.rows[first : self.held].copy()
+            self.held, self.used = len(self.rows), len(self.pairs)
+
+    def is_sound(self, arms: int, columns: int) -> bool:
+        rows, numbers = self.rows[: self.held], self.pairs[: self.used : 2]
+        return bool(
+            rows.shape == (self.held, 4)
+            and self.held <= self.end
+            and rows[:, 3].sum() == self.used <= len(self.pairs)
+            and np.isfinite(rows).all()
+            and ((rows[:, 0] >= 0) & (rows[:, 0] < arms)).all()
+            and ((numbers >= 0) & (numbers < columns)).all()
+        )
+
+    def _row(self, trials: int) -> int:
+        return max(self.held - (self.end - trials), 0)
+
+    def _pairs_before(self, row: int) -> int:
+        return int(self.rows[:row, 3].sum())
+
+
+def _with_room(array: Floats, needed: int) -> Floats:
+    larger = np.zeros((int(_GROWTH * needed) + 64, *array.shape[1:]))
+    larger[: len(array)] = array
+    return larger

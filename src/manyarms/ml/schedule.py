@@ -1,0 +1,150 @@
+"""When models are refitted, and when a new one takes over.
+
+Both are set by the count of trials, never by the clock, so that a seeded run repeats. A refit starts at one
+point of the schedule, runs in the background, and takes over at the next.
+"""
+
+import functools
+import logging
+import os
+from concurrent.futures import Future
+from types import SimpleNamespace
+from typing import Annotated, Any
+
+import numpy as np
+
+from manyarms.core.arrays import DERIVED, Arms, Floats
+from manyarms.core.jit import specialise
+from manyarms.ml.cores import in_background
+from manyarms.ml.log import Log
+from manyarms.ml.refit import Recipe, Refitted, refit
+from manyarms.ml.samples import estimate
+from manyarms.models import exported
+
+# While there are few trials, a refit is due each time that they grow by a fifth.
+_GROWTH, _LEAST_INTERVAL = 5, 20
+# A user's own model is fitted again on loading, so its trials are kept, up to this many windows back.
+_MOST_WINDOWS = 4
+
+_log = logging.getLogger("manyarms")
+
+
+class _Arrays(SimpleNamespace):
+    resizes = True
+
+
+class Schedule:
+    """A running refit is saved as its trials, not its result: saving never waits and loading never fits."""
+
+    recipe: Annotated[Recipe, DERIVED]
+    model: Annotated[Refitted | None, DERIVED]  # None until `open`.
+    _running: Annotated[tuple[int, Future[Refitted]] | None, DERIVED]  # With the process that started it.
+    _work: Annotated[Floats, DERIVED]
+    _predict: Annotated[Any, DERIVED]
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe, self.log = recipe, Log()
+        self.arrays = _Arrays(**exported.nothing_exported(recipe.members)._asdict())
+        # The trials behind the model in use, behind the latest refit, and at which the next is due.
+        self.fitted_at = self.started_at = 0
+        self.due_at = self._interval()
+        self.is_pending = self.has_news = False
+        self.model = self._running = None
+
+    def open(self, arms: int, columns: int) -> None:
+        """Take up the arrays, which may have come from a file."""
+        model = exported.Exported(**vars(self.arrays))
+        counts = [0, self.fitted_at, self.started_at, self.log.end]
+        if not (
+            exported.is_sound(model, self.recipe.members)
+            and self.log.is_sound(arms, columns)
+            and counts == sorted(counts)
+        ):
+            raise ValueError("the model does not hold together")
+        self._use(Refitted(model, {}))
+        if self.fitted_at and not isinstance(self.recipe.model, str):
+            self._adopt(self._start(self.fitted_at), self.fitted_at)
+
+    def inherit(self, older: "Schedule") -> None:
+        """Go on with what arrays cannot hold: a running refit, and a user's fitted estimators."""
+        self._running = older._running
+        if older.model:
+            self._use(older.model)
+
+    def add(self, context: Floats, arm: int, reward: float, weight: float) -> None:
+        self._resume()
+        self.log.add(context, arm, reward, weight)
+        # A prior or a warm start should count at once.
+        self.has_news = self.has_news or weight != 1.0
+
+    def keep_up(self) -> None:
+        recipe, end = self.recipe, self.log.end
+        if not recipe.wait and self._running and self._running[1].done():
+            self._finish()
+        if end < self.due_at and not self.has_news:
+            return
+        # After a batch this large, the refit that is under way is out of date before it ends.
+        fresh = end - self.started_at
+        is_overtaken = self.has_news or fresh >= max(
+            2 * self._interval(), min(self.started_at, recipe.window)
+        )
+        if self.is_pending and not recipe.wait:
+            return
+        if not is_overtaken:
+            self._finish()
+        self.started_at, self.is_pending, self.has_news, self._running = end, True, False, None
+        self.due_at = end + self._interval()
+        self._resume()
+        if is_overtaken and recipe.wait:
+            self._finish()
+        needed = end if isinstance(recipe.model, str) else self.fitted_at
+        self.log.forget(
+            max(needed - recipe.window, end - _MOST_WINDOWS * (recipe.window + recipe.refit_every))
+        )
+
+    def predict(self, context: Floats, eligible: Arms, first: int, members: int) -> Floats:
+        """A row per member from `first` on. Rewards are mapped to 0 to 1; an arm with no model has NaN."""
+        scores = np.empty((members, len(eligible)))
+        self._predict(context, eligible, first, scores)
+        if self.model and (estimators := self.model.estimators):
+            inputs = self._work[:1, : len(self.arrays.centres)]
+            for row, place in np.ndindex(scores.shape):
+                if (estimator := estimators.get((int(eligible[place]), first + row))) is not None:
+                    score = estimate(estimator, inputs.copy())[0]
+                    scores[row, place] = score if np.isfinite(score) else scores[row, place]
+        return scores
+
+    def _interval(self) -> int:
+        return min(self.recipe.refit_every, max(self.started_at // _GROWTH, _LEAST_INTERVAL))
+
+    def _start(self, end: int) -> Future[Refitted]:
+        return in_background(functools.partial(refit, self.recipe, self.log.window(end, self.recipe.window)))
+
+    def _resume(self) -> None:
+        """Start the pending refit, unless this process is running it."""
+        if self.is_pending and (self._running is None or self._running[0] != os.getpid()):
+            self._running = os.getpid(), self._start(self.started_at)
+
+    def _finish(self) -> None:
+        self._resume()
+        if self._running:
+            self._adopt(self._running[1], self.started_at)
+        self.is_pending, self._running = False, None
+
+    def _adopt(self, future: Future[Refitted], end: int) -> None:
+        if error := future.exception():
+            _log.warning("a refit after %d trials failed, so the last model stays: %r", end, error)
+        else:
+            self._use(future.result())
+            self.fitted_at = end
+
+    def _use(self, model: Refitted) -> None:
+        self.model, self.arrays = model, _Arrays(**model.exported._asdict())
+        self._work = exported.new_work(model.exported)
+        self._predict = functools.partial(_kernel(), model.exported, self._work)
+
+
+@functools.cache
+def _kernel() -> Any:
+    matrix, arms = np.zeros((1, 1)), np.zeros(1, dtype=np.uint32)
+    return specialise(exported.predict, exported.nothing_exported(1), matrix, matrix[0], arms, 0, matrix)
