@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from manyarms.algorithms import *  # noqa: F403
     from manyarms.api.analyze import Analysis as Analysis
     from manyarms.api.analyze import analyze as analyze
+    from manyarms.api.evaluate import Evaluation as Evaluation
+    from manyarms.api.evaluate import evaluate as evaluate
+    from manyarms.api.learn import Learned as Learned
+    from manyarms.api.learn import learn as learn
     from manyarms.api.plan import plan as plan
     from manyarms.api.simulate import Simulation as Simulation
     from manyarms.api.simulate import simulate as simulate
@@ -24,24 +28,32 @@ if TYPE_CHECKING:
     from manyarms.core.jit import component as component
     from manyarms.core.policy import Algorithm as Algorithm
     from manyarms.core.policy import Policy as Policy
+    from manyarms.offline.targets import Always as Always
+    from manyarms.offline.targets import Mix as Mix
     from manyarms.worlds.custom import World as World
 
 _HOMES = {
     "Algorithm": "core.policy",
-    "AsyncClient": "client.awaited",
+    "Always": "offline.targets",
     "Analysis": "api.analyze",
+    "AsyncClient": "client.awaited",
     "Bandit": "bandit.bandit",
-    "Client": "client.blocking",
     "Candidate": "bandit.choices",
+    "Client": "client.blocking",
     "Decision": "bandit.bandit",
+    "Evaluation": "api.evaluate",
     "InputError": "core.errors",
+    "Learned": "api.learn",
     "LiveDecision": "client.calls",
+    "Mix": "offline.targets",
     "Policy": "core.policy",
     "Simulation": "api.simulate",
     "UnavailableError": "client.calls",
     "World": "worlds.custom",
     "analyze": "api.analyze",
     "component": "core.jit",
+    "evaluate": "api.evaluate",
+    "learn": "api.learn",
     "plan": "api.plan",
     "simulate": "api.simulate",
 }

@@ -39,8 +39,8 @@ def read_arms(table: Table, request: Request) -> LoggedArms:
     chances = {name.removeprefix(_CHANCE): name for name in table.columns if name.startswith(_CHANCE)}
     if not chances.keys() >= set(spellings) or request.count or isinstance(request.probability, Real):
         chances = {}
-    seen = spellings if chances else list(map(_tidy, spellings))
-    names = list(chances) or sorted(set(seen), key=_order)
+    seen = spellings if chances else list(map(tidy, spellings))
+    names = list(chances) or sorted(set(seen), key=arm_order)
     if request.control is not None:
         names.insert(0, names.pop(_place(names, request.control, "control")))
     shares = _shares(request, names)
@@ -69,12 +69,12 @@ def similar_names(names: Iterable[Arm]) -> list[Notice]:
     return []
 
 
-def _tidy(name: Arm) -> str:
+def tidy(name: Arm) -> str:
     """Without the differences that nobody can see."""
     return unicodedata.normalize("NFC", str(name).strip())
 
 
-def _order(name: str) -> tuple[bool, list[str]]:
+def arm_order(name: str) -> tuple[bool, list[str]]:
     """The control first, and arm 2 before arm 10."""
     return not _CONTROL.match(name), [
         re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold()),
@@ -83,7 +83,7 @@ def _order(name: str) -> tuple[bool, list[str]]:
 
 
 def _place(names: Sequence[str], name: Arm, role: str) -> int:
-    for spelling in (str(name), _tidy(name)):
+    for spelling in (str(name), tidy(name)):
         if spelling in names:
             return names.index(spelling)
     raise InputError(f"{role} names {brief(name)}, which is no arm of the log; {suggest(name, names)}")
@@ -103,7 +103,7 @@ def _shares(request: Request, names: list[str]) -> dict[str, float]:
     if isinstance(split, str):
         split = _parsed(split, len(names))
     if isinstance(split, Mapping):
-        shares = {str(name) if str(name) in names else _tidy(name): share for name, share in split.items()}
+        shares = {str(name) if str(name) in names else tidy(name): share for name, share in split.items()}
     elif isinstance(split, Iterable):
         unseen = (f"(arm {place + 1}, not in the log)" for place in range(len(names), len(split)))
         shares = dict(zip([*names, *unseen], split, strict=False))

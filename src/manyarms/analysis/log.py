@@ -9,7 +9,7 @@ from manyarms.analysis.request import Request
 from manyarms.core.errors import InputError, brief
 from manyarms.tables import Column, Table
 
-_EXPORTED = ("decision", "time", "unit", "arm", "probability", "period", "group", "status", "reward")
+EXPORTED = ("decision", "time", "unit", "arm", "probability", "period", "group", "status", "reward")
 # Squares of sums of these still fit in a float.
 _LARGEST_VALUE, _MOST_TRIALS, _LEAST_PROBABILITY = 1e50, 1e15, 1e-30
 
@@ -37,7 +37,7 @@ class Log:
 
 
 def read_log(table: Table, request: Request) -> Log:
-    is_export = all(map(table.first_of, _EXPORTED)) and table.find(request.arm) == table.find("arm")
+    is_export = all(map(table.first_of, EXPORTED)) and table.find(request.arm) == table.find("arm")
     if not is_export and not len(table):
         raise InputError(f"{table.label} has a header and no rows")
     if request.squares is not None and request.count is None:
@@ -78,7 +78,7 @@ def read_log(table: Table, request: Request) -> Log:
 
 
 def _exported_metrics(table: Table, arms: LoggedArms) -> list[str]:
-    own = {*map(table.find, _EXPORTED), *arms.chance_columns, "context"}
+    own = {*map(table.find, EXPORTED), *arms.chance_columns, "context"}
     end = min(map(table.columns.index, arms.chance_columns))
     return [
         name for name in table.columns[table.columns.index(table.find("reward")) : end] if name not in own

@@ -91,10 +91,10 @@ def analyze(
     'b'
     """
     request = Request(
-        *(arm, reward, probability, period, count, split, squares, _listed(metrics), control),
+        *(arm, reward, probability, period, count, split, squares, listed(metrics), control),
         *(
-            None if among is None else _listed(among),
-            _listed(same),
+            None if among is None else listed(among),
+            listed(same),
             level,
             margin,
             health_level,
@@ -105,5 +105,5 @@ def analyze(
         return Analysis(examine(table, request))
 
 
-def _listed(values: Iterable[T]) -> list[Any]:
+def listed(values: Iterable[T]) -> list[Any]:
     return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]

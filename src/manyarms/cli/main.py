@@ -7,9 +7,11 @@ from cyclopts import App, CycloptsError, Parameter
 
 from manyarms.cli.analyze import analyze
 from manyarms.cli.assign import assign
+from manyarms.cli.evaluate import evaluate
 from manyarms.cli.export import export
 from manyarms.cli.ingest import ingest
 from manyarms.cli.init import init
+from manyarms.cli.learn import learn
 from manyarms.cli.plan import plan
 from manyarms.cli.schema import schema
 from manyarms.cli.serve import serve
@@ -32,6 +34,8 @@ COMMANDS: list[Callable[..., None]] = [
     plan,
     simulate,
     analyze,
+    evaluate,
+    learn,
     serve,
     status,
     assign,

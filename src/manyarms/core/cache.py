@@ -24,6 +24,7 @@ COMPILED_PACKAGES = (
     "worlds",
     "bandit",
     "simulation",
+    "offline/compiled",
 )
 
 _DIGEST_LENGTH = 16

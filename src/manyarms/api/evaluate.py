@@ -1,0 +1,112 @@
+"""`evaluate`: what another policy would have earned on an old log."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from manyarms.api.analyze import listed
+from manyarms.bandit.checks import check_seed
+from manyarms.core.files import PathLike, replacing
+from manyarms.core.names import Arm
+from manyarms.inference.boundary import LEVEL
+from manyarms.offline.candidates import read_candidates
+from manyarms.offline.estimators import ESTIMATORS
+from manyarms.offline.judging import Method, judge
+from manyarms.offline.log import Wanted
+from manyarms.offline.opening import open_log
+from manyarms.offline.targets import Target
+from manyarms.tables import TableLike
+
+
+class Evaluation:
+    """The result of `evaluate`. `value`, `low` and `high` are the first candidate's estimate to rely on."""
+
+    def __init__(self, result: dict[str, Any]) -> None:
+        self._result = result
+        self.value: float = result["value"]
+        self.low: float = result["low"]
+        self.high: float = result["high"]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The first candidate's estimates, all under `candidates`, their comparisons and the warnings."""
+        return copy.deepcopy(self._result)
+
+    def report(self, path: PathLike) -> Path:
+        """Write the report, one HTML file that works offline."""
+        from manyarms.report.evaluation import render_report
+
+        page = render_report(self._result).encode()
+        with replacing(path) as file:
+            file.write(page)
+        return Path(path)
+
+    def _repr_html_(self) -> str:
+        from manyarms.report.evaluation import render_summary
+
+        return render_summary(self._result)
+
+    def __repr__(self) -> str:
+        from manyarms.report.evaluation import warnings_of
+
+        return "\n".join([self._result["summary"], *(each["message"] for each in warnings_of(self._result))])
+
+
+def evaluate(
+    log: TableLike,
+    target: Any = "new_arm",
+    arm: str = "arm",
+    reward: str = "reward",
+    probability: str | float | None = "probability",
+    context: Sequence[str] | None = None,
+    *,
+    predictions: Mapping[Arm, str] | None = None,
+    reward_model: Any = "linucb",
+    estimators: Sequence[str] = ESTIMATORS,
+    level: float = LEVEL,
+    seed: int = 0,
+    empty_is_zero: bool = False,
+    format: str | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
+) -> Evaluation:
+    """Estimate what `target` would have earned per decision, from a table or a Vowpal Wabbit log.
+
+    `target` is a column of the arms that a candidate would have chosen, `Always(arm)`, `Mix(shares)`, a
+    `Bandit` as it stands, or an algorithm, which is replayed with `seed` and learns as it goes. A list of
+    these, or a mapping of name to one, compares them. `probability` is the column of the shown arm's
+    probability, or one number for an even split. `context` lists the columns known before each decision.
+
+    The direct method and the doubly robust estimate use `predictions`, a column for each arm, or else
+    cross-fit the contextual algorithm `reward_model`. Intervals miss with chance `level`. `format` is
+    "table", "cb", "cb_adf" or "dsjson"; it, `sheet` and `decimal` settle what a file leaves open.
+
+    >>> import manyarms as ma
+    >>> log = {"arm": ["a", "b"] * 500, "reward": [0, 1, 0, 0] * 250}
+    >>> evaluate(log, ma.Always("b"), probability=0.5).value
+    0.5
+    """
+    method = Method(level, listed(estimators), predictions, reward_model)
+    targets = read_candidates(target, arm, check_seed(seed) or 0)
+    wanted = wanted_columns(targets, method, arm, reward, probability, context, empty_is_zero)
+    with open_log(log, wanted, format, sheet=sheet, decimal=decimal) as opened:
+        return Evaluation(judge(opened, targets, method))
+
+
+def wanted_columns(
+    targets: Sequence[Target],
+    method: Method,
+    arm: str,
+    reward: str,
+    probability: str | float | None,
+    context: Sequence[str] | None,
+    empty_is_zero: bool,
+) -> Wanted:
+    return Wanted(
+        *(arm, reward, probability, None if context is None else listed(context), empty_is_zero),
+        choices=[name for target in targets for name in target.choices],
+        numbers=[
+            *(name for target in targets for name in target.numbers),
+            *(method.predictions or {}).values(),
+        ],
+    )

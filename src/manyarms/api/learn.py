@@ -1,0 +1,63 @@
+"""`learn`: fit a policy to an old log, and score it on rows that it did not see."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from manyarms.api.evaluate import Evaluation, wanted_columns
+from manyarms.bandit.bandit import Bandit
+from manyarms.bandit.checks import check_algorithm, check_seed
+from manyarms.core.errors import InputError
+from manyarms.core.files import PathLike
+from manyarms.inference.boundary import LEVEL
+from manyarms.offline.candidates import read_candidates
+from manyarms.offline.judging import Method
+from manyarms.offline.learning import learn_and_score
+from manyarms.offline.opening import open_log
+from manyarms.tables import TableLike
+
+
+class Learned(Evaluation):
+    """The result of `learn`: the fitted `bandit`, and its evaluation on the held-out rows."""
+
+    def __init__(self, bandit: Bandit, result: dict[str, Any]) -> None:
+        super().__init__(result)
+        self.bandit = bandit
+
+    def save(self, path: PathLike) -> None:
+        """Write the bandit, for `Bandit.load` or as the service's warm start."""
+        self.bandit.save(path)
+
+
+def learn(
+    log: TableLike,
+    algorithm: Any = None,
+    arm: str = "arm",
+    reward: str = "reward",
+    probability: str | float | None = "probability",
+    context: Sequence[str] | None = None,
+    *,
+    baseline: Any = None,
+    held_out: float = 0.3,
+    refit: bool = False,
+    level: float = LEVEL,
+    seed: int = 0,
+    empty_is_zero: bool = False,
+    format: str | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
+) -> Learned:
+    """Teach `algorithm`, by default `Auto()`, all but a random share `held_out` of a log, and score it there.
+
+    It is compared with `baseline`, which is any target of `evaluate`, or else the single arm that did best
+    on the rows that were learned. With `refit`, the bandit learns the held-out rows too once it has been
+    scored. The other arguments are as for `evaluate`.
+    """
+    method, algorithm, seed = Method(level), check_algorithm(algorithm), check_seed(seed) or 0
+    baselines = [] if baseline is None else read_candidates(baseline, arm, seed)
+    if len(baselines) > 1:
+        raise InputError("give one baseline")
+    wanted = wanted_columns(baselines, method, arm, reward, probability, context, empty_is_zero)
+    with open_log(log, wanted, format, sheet=sheet, decimal=decimal) as opened:
+        return Learned(
+            *learn_and_score(opened, algorithm, next(iter(baselines), None), held_out, refit, seed, method)
+        )

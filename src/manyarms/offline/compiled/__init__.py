@@ -1,0 +1,1 @@
+"""The compiled part of `offline`, kept apart so that a change to the rest recompiles nothing."""

@@ -1,0 +1,105 @@
+"""The short way in, for clean columns in memory. Anything else goes to `tables`, which names any fault."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from manyarms.analysis.arms import MOST_ARMS
+from manyarms.core.arrays import Integers
+from manyarms.core.names import Arm
+from manyarms.offline.contexts import Contexts
+from manyarms.offline.log import LARGEST_REWARD, LEAST_PROBABILITY, Batch, Log, Wanted, batch_size
+from manyarms.offline.naming import name_arms, number_arms, strangers
+
+
+class _UnusualError(Exception):
+    pass
+
+
+def read_memory(source: Any, wanted: Wanted) -> Log | None:
+    try:
+        frame = source if isinstance(source, Mapping) else nw.from_native(source, eager_only=True)
+        names = {str(name).strip().lower() for name in getattr(frame, "columns", frame)}
+        # These mark an export, some of whose rows do not count.
+        return None if names & {"status", "context"} else _read(frame, wanted)
+    except (_UnusualError, TypeError, KeyError, pa.ArrowException, nw.exceptions.NarwhalsError):
+        return None
+
+
+def _read(frame: Any, wanted: Wanted) -> Log:
+    spellings, codes = _coded(frame[wanted.arm])
+    arms = name_arms(spellings, isinstance(spellings[0], int))
+    rewards = _numbers(frame[wanted.reward], -LARGEST_REWARD, LARGEST_REWARD)
+    if isinstance(wanted.probability, str):
+        chances = _numbers(frame[wanted.probability], LEAST_PROBABILITY, 1.0)
+    elif wanted.probability is None:
+        raise _UnusualError
+    else:
+        chances = np.broadcast_to(wanted.probability, len(codes))
+    columns, context = (
+        {name: _numbers(frame[name], -LARGEST_REWARD, LARGEST_REWARD) for name in names}
+        for names in (wanted.numbers, wanted.context or ())
+    )
+    if any(_array(frame[name]).dtype == bool for name in context):
+        raise _UnusualError
+    unknown = {}
+    for name in wanted.choices:
+        chosen, places = _coded(frame[name])
+        columns[name], unknown[name] = _renumbered(chosen, places, arms), strangers(chosen, arms)
+    if any(len(each) != len(codes) for each in (rewards, chances, *columns.values(), *context.values())):
+        raise _UnusualError
+    shown = _renumbered(spellings, codes, arms)
+    whole = Batch(0, shown, rewards, chances, columns, Contexts(context) if context else None)
+    size = batch_size(len(arms) + len(context))
+
+    def batches(_: bool) -> Iterator[Batch]:
+        return (whole.keep(slice(start, start + size), start) for start in range(0, len(shown), size))
+
+    return Log("the table", arms, batches, list(context), strangers=unknown)
+
+
+def _array(column: Any) -> NDArray[Any]:
+    values = column.to_numpy() if isinstance(column, nw.Series) else column
+    if type(values) is not np.ndarray or values.ndim != 1 or not len(values):
+        raise _UnusualError
+    return values
+
+
+def _numbers(column: Any, low: float, high: float) -> NDArray[Any]:
+    values = _array(column)
+    if values.dtype.kind not in "biuf" or not low <= float(values.min()) <= float(values.max()) <= high:
+        raise _UnusualError
+    return values.astype(np.float64, copy=False)
+
+
+def _coded(column: Any) -> tuple[list[Arm], Integers]:
+    """A column's different values, and each row's place among them."""
+    if isinstance(column, nw.Series) and not column.dtype.is_integer():
+        array = column.to_arrow()
+    else:
+        values = _array(column)
+        if values.dtype.kind == "i" and values.min() >= 0 and values.max() < MOST_ARMS:
+            present = np.bincount(values) > 0
+            places = values if present.all() else (np.cumsum(present) - 1)[values]
+            return list(np.flatnonzero(present).tolist()), places.astype(np.int64, copy=False)
+        array = pa.array(values)
+    if pa.types.is_dictionary(array.type):
+        codes, places = _coded(array.indices.to_numpy(zero_copy_only=False))
+        found = array.dictionary.take(codes).to_pylist()
+    else:
+        array = array.dictionary_encode()
+        found, places = array.dictionary.to_pylist(), array.indices.to_numpy(zero_copy_only=False)
+    plain = all(type(name) is int or (type(name) is str and name and "\0" not in name) for name in found)
+    if array.null_count or not plain or not 0 < len(found) <= MOST_ARMS:
+        raise _UnusualError
+    return found, places
+
+
+def _renumbered(spellings: list[Arm], places: Integers, arms: list[Arm]) -> Integers:
+    numbers = number_arms(spellings, arms)
+    in_order = places.dtype == np.int64 and np.array_equal(numbers, np.arange(len(numbers)))
+    return places if in_order else numbers.take(places)

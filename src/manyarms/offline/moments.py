@@ -1,0 +1,71 @@
+"""One pass over a log, which leaves all that the estimators need: the sums of a few terms and their products.
+
+Every estimator is a mean of some combination of the terms, so these give its variance, and its covariance
+with any other.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from manyarms.core.arrays import Floats
+from manyarms.offline.log import Log
+from manyarms.offline.predictions import Predictor
+from manyarms.offline.targets import Target
+
+# Terms of the log. Rewards and predictions are measured from the log's mean, which keeps their digits.
+ONE, REWARD, RESIDUAL = range(3)
+# Terms of each target: w, w · reward, the reward that the model expects of it, and w · residual.
+WEIGHT, WEIGHTED, DIRECT, CORRECTION = range(4)
+_SHARED, _OWN = 3, 4
+
+
+class Moments:
+    def __init__(self, log: Log, targets: Sequence[Target], predict: Predictor | None, centre: float) -> None:
+        size = _SHARED + _OWN * len(targets)
+        self.centre, self.rows = centre, 0
+        self._sums, self._products = np.zeros(size), np.zeros((size, size))
+        #: Per target: the largest weight, and the decisions that go to arms which the log lacks.
+        self.largest, self.outside = np.zeros((2, len(targets)))
+        terms = np.zeros((size, 0))
+        for batch in log.batches(True):
+            if terms.shape[1] != len(batch.arms):
+                terms = np.zeros((size, len(batch.arms)))
+            terms[ONE] = 1.0
+            np.subtract(batch.rewards, centre, out=terms[REWARD])
+            if predicted := predict and predict(batch):
+                np.subtract(batch.rewards, predicted.of(batch.arms), out=terms[RESIDUAL])
+            for place, target in enumerate(targets):
+                own, chosen = terms[_SHARED + _OWN * place :], target.choose(batch)
+                own[WEIGHT] = chosen.weights(batch)
+                np.multiply(own[WEIGHT], terms[REWARD], out=own[WEIGHTED])
+                if predicted:
+                    np.subtract(chosen.expected(predicted), centre, out=own[DIRECT])
+                    np.multiply(own[WEIGHT], terms[RESIDUAL], out=own[CORRECTION])
+                self.largest[place] = max(self.largest[place], own[WEIGHT].max())
+                self.outside[place] += chosen.outside() if target.unknown else 0.0
+            self._add(terms, batch.counts)
+
+    def _add(self, terms: Floats, counts: Floats | None) -> None:
+        self.rows += terms.shape[1]
+        if counts is not None:
+            terms *= counts
+        products = terms @ terms.T
+        self._sums += products[ONE] if counts is None else terms.sum(axis=1)
+        self._products += products
+
+    def term(self, which: int, target: int | None = None) -> Floats:
+        """A term as a vector. Sums and multiples of these stand for the same sums and multiples of terms."""
+        vector = np.zeros(len(self._sums))
+        vector[which if target is None else _SHARED + _OWN * target + which] = 1.0
+        return vector
+
+    def mean(self, term: Floats) -> float:
+        return float(term @ self._sums / self._sums[ONE])
+
+    def product(self, first: Floats, second: Floats) -> float:
+        """For terms whose mean is 0, this is the covariance of their means."""
+        return float(first @ self._products @ second / self._sums[ONE] ** 2)
+
+    def centred(self, term: Floats) -> Floats:
+        return term - self.mean(term) * self.term(ONE)

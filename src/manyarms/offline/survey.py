@@ -1,0 +1,68 @@
+"""A first reading of a log: its rewards, and each arm's totals."""
+
+import functools
+import math
+
+import numpy as np
+
+from manyarms.core.arrays import Integers
+from manyarms.core.errors import InputError
+from manyarms.offline.log import Batch, Log, Lots
+
+FOLDS = 3
+
+
+@functools.cache
+def _folds() -> Lots:
+    return Lots(lambda count: np.random.default_rng(0).integers(FOLDS, size=count), 1 << 15)
+
+
+def folds_of(batch: Batch) -> Integers:
+    """Drawn at random, since a log may well show its arms in turn."""
+    return _folds().of(batch)
+
+
+class Survey:
+    def __init__(self, log: Log) -> None:
+        arms = len(log.arms)
+        self.rows, self.least_chance, self.most_chance = 0, math.inf, 0.0
+        self.lowest, self.highest = math.inf, -math.inf
+        #: Per fold and arm.
+        self.trials, self.totals = np.zeros((2, FOLDS, arms))
+        #: Per arm: the sums of 1 / probability, and of its square.
+        self.inverses, self.inverse_squares = np.zeros((2, arms))
+        origin, powers = None, np.zeros(3)
+        for batch in log.batches(False):
+            origin = float(batch.rewards.mean()) if origin is None else origin
+            gaps = batch.rewards - origin
+            squares = gaps * gaps
+            powers += (gaps.sum(), squares.sum(), np.einsum("i,i", squares, gaps))
+            self._add(batch, arms)
+        if origin is None:
+            raise InputError(f"{log.label} has too few rows")
+        first, second, third = powers / self.rows
+        self.mean = origin + float(first)
+        #: The two rewards that would give the same mean, variance and skew: for clicks, 0 and 1.
+        self.poor, self.rich = self._two_values(second - first**2, third - 3 * first * second + 2 * first**3)
+
+    def _add(self, batch: Batch, arms: int) -> None:
+        self.rows += len(batch.arms)
+        self.lowest = min(self.lowest, float(batch.rewards.min()))
+        self.highest = max(self.highest, float(batch.rewards.max()))
+        self.least_chance = min(self.least_chance, float(batch.probabilities.min()))
+        self.most_chance = max(self.most_chance, float(batch.probabilities.max()))
+        cells = folds_of(batch) * arms + batch.arms
+        self.trials += np.bincount(cells, minlength=FOLDS * arms).reshape(FOLDS, arms)
+        self.totals += np.bincount(cells, batch.rewards, FOLDS * arms).reshape(FOLDS, arms)
+        inverses = 1.0 / batch.probabilities
+        self.inverses += np.bincount(batch.arms, inverses, arms)
+        self.inverse_squares += np.bincount(batch.arms, inverses * inverses, arms)
+
+    def _two_values(self, variance: float, third: float) -> tuple[float, float]:
+        if self.lowest == self.highest or variance <= 0:
+            # A log with no click in it does not show that there can be none.
+            self.lowest, self.highest = min(self.lowest, 0.0), max(self.highest, float(self.lowest >= 0))
+            return self.lowest, self.highest
+        half = third / variance / 2
+        reach = math.sqrt(half * half + variance)
+        return float(self.mean + half - reach), float(self.mean + half + reach)

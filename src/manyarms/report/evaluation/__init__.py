@@ -1,0 +1,65 @@
+"""An evaluation, for people: as a page, in a notebook and in a terminal."""
+
+from pathlib import PurePath
+from typing import Any
+
+from manyarms.report.evaluation import tables
+from manyarms.report.evaluation.tables import Entry
+from manyarms.report.numbers import counted
+from manyarms.report.page import render
+from manyarms.report.terminal import Terminal
+
+
+def render_report(result: Entry) -> str:
+    """One HTML page that needs no other file."""
+    facts = {
+        "Context": ", ".join(result["context"]) or "None",
+        "Reward model": result["reward_model"] or "None",
+    }
+    return render(
+        "evaluation.html",
+        **_opening(result),
+        title=PurePath(result["source"]).name,
+        ranges=tables.ranges(result),
+        comparisons=tables.comparisons_table(result),
+        estimators=tables.estimators_table(result),
+        weights=tables.weights_table(result),
+        facts=facts,
+    )
+
+
+def render_summary(result: Entry) -> str:
+    """The sentences and the candidates alone, as HTML to put inside a notebook."""
+    return render("evaluation-summary.html", **_opening(result))
+
+
+def print_summary(result: Entry) -> None:
+    terminal = Terminal()
+    terminal.say(f"{result['source']}: {_scale(result)}", "dim")
+    terminal.say(result["summary"], "bold")
+    for warning in warnings_of(result):
+        label, style = ("Alarm", "red") if warning["alarm"] else ("Note", "")
+        terminal.say(f"{label}: {warning['message']}", style)
+    terminal.show(tables.candidates_table(result))
+    terminal.show(tables.estimators_table(result))
+
+
+def warnings_of(result: Entry) -> list[dict[str, Any]]:
+    """Each says which candidate it is about, where there are several."""
+    several = len(result["candidates"]) > 1
+    return [
+        each | {"message": f"{each['candidate']}: {each['message']}"}
+        if several and "candidate" in each
+        else each
+        for each in result["warnings"]
+    ]
+
+
+def _opening(result: Entry) -> dict[str, object]:
+    shown = {"summary": result["summary"], "warnings": warnings_of(result)}
+    return {"scale": _scale(result), "result": shown, "candidates": tables.candidates_table(result)}
+
+
+def _scale(result: Entry) -> str:
+    rows = counted(result["rows"], "held-out row" if "learned_rows" in result else "row")
+    return f"{counted(len(result['arms']), 'arm')}, {rows}"

@@ -1,0 +1,113 @@
+"""An evaluation's tables. They take `evaluate`'s dictionary."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from manyarms.offline.wording import is_trusted
+from manyarms.report.numbers import Estimate, Precision, number
+from manyarms.report.tables import Cell, Column, Row, Table, estimate_cell
+
+Entry = Mapping[str, Any]
+
+_TITLES = {"ips": "IPS", "snips": "Self-normalised IPS", "dm": "Direct method", "dr": "Doubly robust"}
+_LOGGED = "The logged policy"
+_NOTHING = Cell("–", tone="quiet")
+
+
+def candidates_table(result: Entry) -> Table:
+    precision = _precision(result)
+    rows = [
+        Row(
+            [
+                Cell(each["name"], [_TITLES[each["recommended"]] if trusted else "Not to be trusted"]),
+                estimate_cell(_triple(each), precision),
+                _difference_cell(_triple(each["difference"]), precision, trusted),
+                Cell(f"{each['effective_sample_size']:,.0f}"),
+            ],
+            marked=each["name"] in result["better"],
+        )
+        for each in _ranked(result)
+        for trusted in [is_trusted(result, each["name"])]
+    ]
+    logged = estimate_cell(_triple(result["logged"]), precision)
+    rows.append(Row([Cell(_LOGGED), logged, _NOTHING, Cell(f"{result['rows']:,}")], essential=True))
+    titles = ("Reward per decision", "Difference from the log", "Effective rows")
+    caption = f"Intervals are {number(100 - 100 * result['level'], 8)}%."
+    if len(result["candidates"]) > 1:
+        caption += " Those of the differences hold for all candidates at once."
+    return Table([Column("Policy", numeric=False), *map(Column, titles)], rows, caption)
+
+
+def comparisons_table(result: Entry) -> Table:
+    precision, rows = _precision(result), []
+    for row in result["comparisons"]:
+        names = (row["candidate"], row["against"])
+        trusted = all(is_trusted(result, name) for name in names)
+        gap = _difference_cell((row["difference"], row["low"], row["high"]), precision, trusted)
+        rows.append(Row([*map(Cell, names), gap]))
+    columns = [Column("Policy", numeric=False), Column("Against", numeric=False), Column("Difference")]
+    return Table(
+        columns, rows, "Both are scored on the same rows. The intervals hold for all pairs at once."
+    ).shortened(200)
+
+
+def estimators_table(result: Entry) -> Table:
+    precision = _precision(result)
+    rows = [
+        Row([Cell(each["name"]), *(estimate_cell(_triple(one), precision) for one in each["estimates"])])
+        for each in _ranked(result)
+    ]
+    titles = [_TITLES[one["estimator"]] for one in result["estimates"]]
+    caption = "Rely on the one named under each policy above; the others are a check."
+    return Table([Column("Policy", numeric=False), *map(Column, titles)], rows, caption)
+
+
+def weights_table(result: Entry) -> Table:
+    keys = ("mean_weight", "largest_weight")
+    rows = [
+        Row([Cell(each["name"]), *(Cell(number(each[key], 3)) for key in keys)]) for each in _ranked(result)
+    ]
+    caption = (
+        "A row's weight is the policy's chance of the shown arm over the logged one. Weights should average "
+        "about 1, and the larger they are, the fewer rows the estimate rests on."
+    )
+    return Table(
+        [Column("Policy", numeric=False), Column("Mean weight"), Column("Largest weight")], rows, caption
+    )
+
+
+def ranges(result: Entry) -> dict[str, Any]:
+    """Each interval as percentages of one axis."""
+    entries = [*_ranked(result), {"name": _LOGGED, **result["logged"]}]
+    low, high = min(each["low"] for each in entries), max(each["high"] for each in entries)
+    rows = [
+        {"name": each["name"]}
+        | {key: 100 * (each[key] - low) / (high - low or 1.0) for key in ("value", "low", "high")}
+        for each in entries
+    ]
+    return {
+        "rows": rows,
+        "ticks": [_precision(result).write(low + (high - low) * step / 2) for step in range(3)],
+    }
+
+
+def _ranked(result: Entry) -> list[Entry]:
+    return sorted(
+        result["candidates"], key=lambda each: (not is_trusted(result, each["name"]), -each["value"])
+    )
+
+
+def _difference_cell(gap: tuple[float, float, float], precision: Precision, trusted: bool) -> Cell:
+    cell = estimate_cell(gap, precision, signed=True)
+    return cell._replace(
+        tone="quiet" if not trusted else "good" if gap[1] > 0 else "bad" if gap[2] < 0 else ""
+    )
+
+
+def _triple(entry: Entry) -> tuple[float, float, float]:
+    return entry["value"], entry["low"], entry["high"]
+
+
+def _precision(result: Entry) -> Precision:
+    estimates: list[Estimate] = [_triple(each) for each in (result["logged"], *result["candidates"])]
+    return Precision.of(estimates)
