@@ -117,8 +117,10 @@ def _write(path, millions):
 def _measured(*arguments):
     """The command's CPU seconds and peak bytes. A small process starts it, so that ours are not counted."""
     script = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-        "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
+        "print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
     )
     command = [sys.executable, "-c", script, sys.executable, "-m", "manyarms", *map(str, arguments)]
     seconds, peak = map(float, subprocess.check_output(command).split())

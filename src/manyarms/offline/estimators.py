@@ -74,9 +74,7 @@ class Estimators:
 
     def estimate(self, estimator: str, target: int) -> Estimate:
         moments, overlap = self._moments, self.overlap(target)
-        weight, weighted, direct, correction = (
-            moments.term(which, target) for which in (WEIGHT, WEIGHTED, DIRECT, CORRECTION)
-        )
+        weight, weighted = moments.term(WEIGHT, target), moments.term(WEIGHTED, target)
         one, gain = moments.term(ONE), moments.mean(weighted) / overlap.mean_weight
         # The two factors of w · error², for the average noise.
         weighted_error, error = weighted - gain * weight, moments.term(REWARD) - gain * one
@@ -86,9 +84,13 @@ class Estimators:
             if estimator == "ips":
                 term = weighted + moments.centre * weight
             else:
+                direct, correction = moments.term(DIRECT, target), moments.term(CORRECTION, target)
                 term = moments.centre * one + direct + (correction if estimator == "dr" else 0.0)
                 weighted_error, error = correction, moments.term(RESIDUAL)
             value, influence = moments.mean(term), moments.centred(term)
+        if estimator == "dr":
+            # One heavy row can carry it past any reward, where the truth cannot be.
+            value = min(max(value, self._survey.lowest), self._survey.highest)
         noise = moments.product(weighted_error, error) / moments.product(weight, one)
         estimate = self._estimate(value, influence, noise, overlap)
         if estimator != "ips" or not overlap.unseen:
@@ -114,8 +116,12 @@ class Estimators:
         shared = self._moments.product(first.influence, second.influence) * self._small_sample()
         value = first.value - second.value
         apart = self._variance(first.influence - second.influence)
-        if own and apart <= 1e-12 * math.sqrt(own) and not (first.unseen_above or first.unseen_below):
-            return value, value, value
+        if (
+            own
+            and max(apart, value**2) <= 1e-12 * math.sqrt(own)
+            and not first.unseen_above + first.unseen_below
+        ):
+            return 0.0, 0.0, 0.0
         scale = math.sqrt(first.variance * second.variance)
         correlation = max(min(shared / scale, 1.0), -1.0) if scale else 0.0
         below, above = (

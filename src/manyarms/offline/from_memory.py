@@ -15,6 +15,9 @@ from manyarms.offline.contexts import Contexts
 from manyarms.offline.log import LARGEST_REWARD, LEAST_PROBABILITY, Batch, Log, Wanted, batch_size
 from manyarms.offline.naming import name_arms, number_arms, strangers
 
+# These nearly always hold every arm, which saves a pass over the rest.
+_FIRST_ROWS = 4096
+
 
 class _UnusualError(Exception):
     pass
@@ -82,8 +85,10 @@ def _coded(column: Any) -> tuple[list[Arm], Integers]:
         array = column.to_arrow()
     else:
         values = _array(column)
-        if values.dtype.kind == "i" and values.min() >= 0 and values.max() < MOST_ARMS:
-            present = np.bincount(values) > 0
+        if values.dtype.kind == "i" and values.min() >= 0 and (highest := int(values.max())) < MOST_ARMS:
+            present = np.bincount(values[:_FIRST_ROWS], minlength=highest + 1) > 0
+            if not present.all():
+                present[values] = True
             places = values if present.all() else (np.cumsum(present) - 1)[values]
             return list(np.flatnonzero(present).tolist()), places.astype(np.int64, copy=False)
         array = pa.array(values)

@@ -17,12 +17,13 @@ from manyarms.offline.targets import Target
 ONE, REWARD, RESIDUAL = range(3)
 # Terms of each target: w, w · reward, the reward that the model expects of it, and w · residual.
 WEIGHT, WEIGHTED, DIRECT, CORRECTION = range(4)
-_SHARED, _OWN = 3, 4
 
 
 class Moments:
     def __init__(self, log: Log, targets: Sequence[Target], predict: Predictor | None, centre: float) -> None:
-        size = _SHARED + _OWN * len(targets)
+        # Without a model, the terms that need one are left out.
+        self._shared, self._own = (3, 4) if predict else (2, 2)
+        size = self._shared + self._own * len(targets)
         self.centre, self.rows = centre, 0
         self._sums, self._products = np.zeros(size), np.zeros((size, size))
         #: Per target: the largest weight, and the decisions that go to arms which the log lacks.
@@ -36,7 +37,7 @@ class Moments:
             if predicted := predict and predict(batch):
                 np.subtract(batch.rewards, predicted.of(batch.arms), out=terms[RESIDUAL])
             for place, target in enumerate(targets):
-                own, chosen = terms[_SHARED + _OWN * place :], target.choose(batch)
+                own, chosen = terms[self._shared + self._own * place :], target.choose(batch)
                 own[WEIGHT] = chosen.weights(batch)
                 np.multiply(own[WEIGHT], terms[REWARD], out=own[WEIGHTED])
                 if predicted:
@@ -45,19 +46,25 @@ class Moments:
                 self.largest[place] = max(self.largest[place], own[WEIGHT].max())
                 self.outside[place] += chosen.outside() if target.unknown else 0.0
             self._add(terms, batch.counts)
+        self._products += np.triu(self._products, 1).T
 
     def _add(self, terms: Floats, counts: Floats | None) -> None:
         self.rows += terms.shape[1]
         if counts is not None:
             terms *= counts
-        products = terms @ terms.T
-        self._sums += products[ONE] if counts is None else terms.sum(axis=1)
-        self._products += products
+        # Row by row, since BLAS takes three times as long over so thin a matrix at once.
+        for place in range(len(terms)):
+            # Never one row alone, for which it would start threads.
+            first = min(place, len(terms) - 2)
+            products = (terms[first:] @ terms[place])[place - first :]
+            self._products[place, place:] += products
+            if place == ONE:
+                self._sums += products if counts is None else terms.sum(axis=1)
 
     def term(self, which: int, target: int | None = None) -> Floats:
         """A term as a vector. Sums and multiples of these stand for the same sums and multiples of terms."""
         vector = np.zeros(len(self._sums))
-        vector[which if target is None else _SHARED + _OWN * target + which] = 1.0
+        vector[which if target is None else self._shared + self._own * target + which] = 1.0
         return vector
 
     def mean(self, term: Floats) -> float:

@@ -81,7 +81,10 @@ class CrossFitted:
         for batch in log.batches(True):
             plain = self._means(batch).of(batch.arms)
             step = self._predict(batch).of(batch.arms) - plain
-            agreement, spread = agreement + float(step @ (batch.rewards - plain)), spread + float(step @ step)
+            agreement, spread = (
+                agreement + float(np.sum(step * (batch.rewards - plain))),
+                spread + float(np.sum(step * step)),
+            )
             if batch.start >= _MOST_FITTED:
                 break
         self._trust = float(np.clip(agreement / spread, 0.0, 1.0)) if spread else 0.0

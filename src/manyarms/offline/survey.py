@@ -52,11 +52,11 @@ class Survey:
         self.least_chance = min(self.least_chance, float(batch.probabilities.min()))
         self.most_chance = max(self.most_chance, float(batch.probabilities.max()))
         cells = folds_of(batch) * arms + batch.arms
-        self.trials += np.bincount(cells, minlength=FOLDS * arms).reshape(FOLDS, arms)
-        self.totals += np.bincount(cells, batch.rewards, FOLDS * arms).reshape(FOLDS, arms)
+        np.add.at(self.trials.reshape(-1), cells, 1.0)
+        np.add.at(self.totals.reshape(-1), cells, batch.rewards)
         inverses = 1.0 / batch.probabilities
-        self.inverses += np.bincount(batch.arms, inverses, arms)
-        self.inverse_squares += np.bincount(batch.arms, inverses * inverses, arms)
+        np.add.at(self.inverses, batch.arms, inverses)
+        np.add.at(self.inverse_squares, batch.arms, np.square(inverses, out=inverses))
 
     def _two_values(self, variance: float, third: float) -> tuple[float, float]:
         if self.lowest == self.highest or variance <= 0:

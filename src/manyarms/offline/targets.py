@@ -50,7 +50,8 @@ class Chances(NamedTuple):
     def expected(self, predicted: Predicted) -> Floats:
         values = predicted.table[predicted.lines]
         known: Floats = np.einsum("ij,ij->i", self.table, values)
-        return known + (1.0 - self.table.sum(axis=1)) * values.mean(axis=1)
+        known += (1.0 - self.table.sum(axis=1)) * values.mean(axis=1)
+        return known
 
     def outside(self) -> float:
         return max(len(self.table) - float(self.table.sum()), 0.0)
