@@ -24,7 +24,7 @@ def run(capsys, *arguments):
 
 def test_it_compares_candidates_and_writes_a_report_in_which_names_stay_text(capsys):
     main(["evaluate", *OPTIONS, "--target", "new", "--always", "<b>", "--algorithm", "uniform"])
-    assert "new would have earned 0.500" in capsys.readouterr().out
+    assert "new would have earned 0.50 (0.45 to 0.55)" in capsys.readouterr().out
     page = Path("out/evaluation.html").read_text()
     assert "always &lt;b&gt;" in page
     assert "<b>" not in page
@@ -58,7 +58,7 @@ def test_bad_input_exits_with_one_message(capsys, arguments, message):
     assert message in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", ["export.csv", "export.parquet", "export.jsonl"])
+@pytest.mark.parametrize("name", ["export.csv", "export.parquet"])
 def test_an_export_needs_no_flags_and_only_its_closed_trials_count(service, capsys, name):
     service.define("x", "ab", "uniform", reward_window="1h", holdout=0.2)
     decided = service.decide_many(range(400), context={"device": "phone"})

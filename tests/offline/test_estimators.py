@@ -66,7 +66,7 @@ def test_the_logging_policy_earns_the_logs_mean():
     even = log | {"probability": np.full(3000, 1 / 3)}
     for source, target in ((log, "arm"), (log, ma.Mix(dict(enumerate(CHANCES)))), (even, ma.Uniform())):
         result = ma.evaluate(source, target).to_dict()
-        assert result["value"] == result["estimates"][0]["value"] == pytest.approx(log["reward"].mean())
+        assert [result["value"], result["estimates"][0]["value"]] == pytest.approx([log["reward"].mean()] * 2)
         assert list(result["difference"].values()) == pytest.approx([0, 0, 0], abs=1e-9)
         assert result["better"] == []
 
