@@ -11,7 +11,7 @@ TEMPLATES = Path(__file__).with_name("templates")
 
 def render(template: str, **values: object) -> str:
     """Every value is escaped, so users' text stays text."""
-    return _environment().get_template(template).render(values)
+    return environment().get_template(template).render(values)
 
 
 def plotly_script() -> Path:
@@ -23,9 +23,10 @@ def plotly_script() -> Path:
 
 
 @cache
-def _environment() -> Environment:
+def environment(*folders: Path) -> Environment:
+    """The templates here, and in any other folders that build on them."""
     environment = Environment(
-        loader=FileSystemLoader(TEMPLATES),
+        loader=FileSystemLoader([*folders, TEMPLATES]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

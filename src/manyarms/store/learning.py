@@ -51,7 +51,11 @@ _POSITION = sa.select(_m.number, _m.recipe).where(_m.run == given("run"))
 _TOTALS = sa.select(_m.number, _m.recipe, _m.totals).where(_m.run == given("run"))
 _LEDGER = sa.select(_m.ledger).where(_m.run == given("run"), _m.recipe == given("recipe"))
 _PERIOD = sa.select(_p.totals).where(_p.run == given("run"), _p.period == given("period"))
-_PERIODS = sa.select(_p.period, _p.totals).where(_p.run == given("run")).order_by(_p.period)
+_PERIODS = (
+    sa.select(_p.period, _p.totals)
+    .where(_p.run == given("run"), _p.period >= given("since"))
+    .order_by(_p.period)
+)
 _PUBLISHED = sa.select(snapshots).where(_s.published > given("published"))
 _SNAPSHOT = sa.select(snapshots).where(_s.run == given("run"))
 _ADD = {table: table.insert() for table in (updates, models, periods, snapshots)}
@@ -106,8 +110,8 @@ def read_period(connection: Connection, run: int, period: int) -> bytes:
     return bytes((connection.one(_PERIOD, run=run, period=period) or (b"",))[0])
 
 
-def read_periods(connection: Connection, run: int) -> list[tuple[int, bytes]]:
-    return connection.all(_PERIODS, run=run)
+def read_periods(connection: Connection, run: int, since: int = 0) -> list[tuple[int, bytes]]:
+    return connection.all(_PERIODS, run=run, since=since)
 
 
 def publish(connection: Connection, snapshot: Snapshot) -> None:

@@ -7,9 +7,10 @@ import importlib
 import ipaddress
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from manyarms.core.errors import InputError
 from manyarms.live import crawlers
@@ -42,11 +43,20 @@ def address_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def run(options: Options, listener: socket.socket, on_start: Callable[[], None] = lambda: None) -> None:
-    """Serve until SIGINT or SIGTERM. Requests under way are then answered before it returns."""
+def run(
+    options: Options,
+    listener: socket.socket,
+    on_start: Callable[[], None] = lambda: None,
+    in_front: Callable[[ASGIApp], ASGIApp] = lambda app: app,
+    beside: Mapping[str, Task] | None = None,
+) -> None:
+    """Serve until SIGINT or SIGTERM. Requests under way are then answered before it returns.
+
+    `in_front` puts pages before the API, and `beside` names more processes to keep running.
+    """
     app = App(options)
     config = uvicorn.Config(
-        app,
+        in_front(app),
         interface="asgi3",
         lifespan="on",
         ws="none",
@@ -83,7 +93,7 @@ def run(options: Options, listener: socket.socket, on_start: Callable[[], None] 
                 with contextlib.suppress(StoreError):
                     tidy()
 
-    tasks: dict[str, Task] = {"learner": learn, "upkeep": keep_up}
+    tasks: dict[str, Task] = {"learner": learn, "upkeep": keep_up, **(beside or {})}
     tasks |= {f"worker {number + 1}": functools.partial(work, number) for number in range(options.workers)}
     supervise(tasks, on_start)
     # The last connection to close folds the store's side files into it.
