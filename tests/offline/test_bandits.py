@@ -110,5 +110,20 @@ def test_learning_on_hillstrom_claims_only_what_its_interval_shows(public_data):
     assert result["baseline"] == "always Mens E-Mail"
     assert result["candidates"][1]["low"] < 0.18276 < result["candidates"][1]["high"]
     assert result["comparisons"][0]["low"] < 0 < result["comparisons"][0]["high"]
-    assert "shows no difference from always Mens E-Mail" in result["summary"]
+    assert "cannot tell it from always Mens E-Mail" in result["summary"]
     assert not result["beats_baseline"]
+
+
+@pytest.mark.parametrize("levels", [(True, False), ("10115", "80331")])
+def test_a_bandits_categories_are_recognised_in_a_csv_file(tmp_path, levels):
+    bandit = ma.Bandit(["a", "b"], "linucb")
+    bandit.update_many(
+        ["a", "b"] * 40, [1, 0, 0, 1] * 20, [{"key": levels[row // 2 % 2]} for row in range(80)]
+    )
+    rows = [
+        f"{level},{arm},{int(place == 'ab'.index(arm))}" for place, level in enumerate(levels) for arm in "ab"
+    ]
+    (tmp_path / "log.csv").write_text("\n".join(["key,arm,reward", *rows * 50]))
+    assert ma.evaluate(tmp_path / "log.csv", bandit, probability=0.5, context=["key"]).value == pytest.approx(
+        1
+    )

@@ -30,7 +30,9 @@ class Frozen(Target):
         self.name, self._bandit = f"{bandit.algorithm.id} bandit", bandit
         encoder = bandit._engine.encoder
         self._needs_context = bool(encoder and encoder.width)
-        self._keys = {key for key, _ in encoder.columns} if isinstance(encoder, ColumnEncoder) else set()
+        columns = encoder.columns if isinstance(encoder, ColumnEncoder) else []
+        self._keys = {key for key, _ in columns}
+        self._categories = self._keys - {key for key, level in columns if isinstance(level, float)}
         self._takes_vectors = isinstance(encoder, ColumnEncoder) and encoder.saved()["vector"] > 0
         self._unmet = set() if self._takes_vectors else set(self._keys)
 
@@ -48,7 +50,8 @@ class Frozen(Target):
             chances = np.tile(self._bandit.probabilities_many(1), (len(batch.arms), 1))
             contexts: Any = [None] * len(chances)
         else:
-            contexts = batch.contexts.compact() if self._takes_vectors else batch.contexts.mappings()
+            given = batch.contexts.with_categories(self._categories)
+            contexts = given.compact() if self._takes_vectors else given.mappings()
             chances = self._bandit.probabilities_many(contexts)
             for context in contexts[:200] if self._unmet else ():
                 self._unmet -= {key for key, _ in flatten(context or {})}

@@ -1,6 +1,6 @@
 """A batch's contexts, kept as columns until a model asks for them."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,17 @@ class Contexts:
 
     def keep(self, rows: NDArray[np.bool_] | slice) -> "Contexts":
         return Contexts({name: values[rows] for name, values in self.columns.items()}, self.packed)
+
+    def with_categories(self, names: Container[str]) -> "Contexts":
+        """With these columns' numbers as text, since a CSV file does not say that a postcode is no amount."""
+        columns = dict(self.columns)
+        for name, values in self.columns.items():
+            if name in names and values.dtype != object:
+                texts = [
+                    None if value != value else repr(value).removesuffix(".0") for value in values.tolist()
+                ]
+                columns[name] = np.array(texts, dtype=object)
+        return Contexts(columns, self.packed)
 
     def mappings(self) -> list[Any]:
         """As a live request would carry them."""

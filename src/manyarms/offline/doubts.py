@@ -87,7 +87,7 @@ def check_overlap(overlap: Overlap, survey: Survey, value: float) -> list[Notice
         and events < _FEW_EVENTS
         and survey.mean - survey.poor < (survey.rich - survey.mean) / 4
     ):
-        message = f"The estimate rests on the equivalent of {max(events, 0):.0f} rewarded rows."
+        message = f"The estimate rests on few rewards: the equivalent of {max(events, 0):.0f}."
         found.append(notice("few-rewards", message))
     return found
 

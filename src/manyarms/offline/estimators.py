@@ -91,6 +91,8 @@ class Estimators:
         if estimator == "dr":
             # One heavy row can carry it past any reward, where the truth cannot be.
             value = min(max(value, self._survey.lowest), self._survey.highest)
+        if abs(value) < 1e-13 * abs(moments.centre):
+            value = 0.0  # What rounding leaves, once the centre is added back to rewards of 0.
         noise = moments.product(weighted_error, error) / moments.product(weight, one)
         estimate = self._estimate(value, influence, noise, overlap)
         if estimator != "ips" or not overlap.unseen:
@@ -105,8 +107,7 @@ class Estimators:
         return math.sqrt(self._variance(estimate.influence))
 
     def interval(self, estimate: Estimate, level: float) -> tuple[float, float]:
-        below, above = estimate.margins(level)
-        value = estimate.value
+        (below, above), value = estimate.margins(level), estimate.value
         low, high = value - below - estimate.unseen_below, value + above + estimate.unseen_above
         return max(low, min(self._survey.lowest, value)), min(high, max(self._survey.highest, value))
 
@@ -126,11 +127,15 @@ class Estimators:
         correlation = max(min(shared / scale, 1.0), -1.0) if scale else 0.0
         below, above = (
             math.sqrt(max(a * a + b * b - 2 * correlation * a * b, 0.0))
-            for a, b in zip(first.margins(level), reversed(second.margins(level)), strict=True)
+            for a, b in zip(self._margins(first, level), reversed(self._margins(second, level)), strict=True)
         )
         reach = max(self._survey.highest - self._survey.lowest, abs(value))
         low = value - below - first.unseen_below - second.unseen_above
         return value, max(low, -reach), min(value + above + first.unseen_above + second.unseen_below, reach)
+
+    def _margins(self, estimate: Estimate, level: float) -> tuple[float, float]:
+        low, high = self.interval(estimate._replace(unseen_below=0.0, unseen_above=0.0), level)
+        return estimate.value - low, high - estimate.value
 
     def _estimate(self, value: float, influence: Floats, noise: float, overlap: Overlap) -> Estimate:
         survey, rows = self._survey, overlap.effective_rows

@@ -126,6 +126,14 @@ def _context(table: Table, wanted: Wanted, is_own: bool) -> tuple[dict[str, Colu
     for name in {table.find(wanted.arm), table.find(wanted.reward)}.intersection(names):
         raise InputError(f"{brief(name)} cannot be context, since it is not known before the decision")
     columns = {
-        name: table.text(name, optional=True) if name == packed else table.value(name) for name in names
+        name: table.text(name, optional=True) if name == packed else _feature(table, name) for name in names
     }
     return columns, packed if packed in names else None
+
+
+def _feature(table: Table, name: str) -> Column:
+    """True and false are the categories that a live context's booleans become."""
+    text = f"lower({table.text(name, optional=True)})"
+    if table.query(f"SELECT 1 FROM rows WHERE {text} NOT IN ('true', 'false') LIMIT 1"):
+        return table.value(name)
+    return Column(name, "text", text)

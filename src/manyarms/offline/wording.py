@@ -15,7 +15,7 @@ def summarise(result: Entry) -> dict[str, Any]:
     if not trusted:
         subject = candidates[0]["name"] if len(candidates) == 1 else "any of these candidates"
         return {"better": [], "summary": f"This log cannot give an estimate to trust for {subject}."}
-    top = max(trusted, key=lambda each: (each["name"] in better, each["value"]))
+    top = max(trusted, key=lambda each: (each["name"] in better, each["low"]))
     summary = (
         f"{top['name']} would have earned {with_span(top)} per decision, against "
         f"{_written(result['logged']['value'], top)} as logged. "
@@ -41,7 +41,7 @@ def compared(difference: Entry, other: str) -> str:
         return f"That is a gain over {other} of {span}."
     if difference["high"] < 0:
         return f"That is a loss against {other} of {span}."
-    return f"The log shows no difference from {other}: {span}."
+    return f"The log cannot tell it from {other}: the difference is {span}."
 
 
 def with_span(entry: Entry, sign: str = "") -> str:
