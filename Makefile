@@ -1,13 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+NPM_PACKAGES := @openfeature/ofrep-provider@0.1.3 @openfeature/server-sdk@1.23.0 \
+	@openfeature/ofrep-web-provider@0.4.3 @openfeature/web-sdk@1.10.0
 
 .PHONY: run test lint bench constraints
 
 run: .venv/.core
 	$(BIN)/manyarms simulate examples/quick-start.yaml --out out/quick-start
 
-test: .venv/.dev
+test: .venv/.dev $(if $(shell command -v npm),.venv/.npm)
 	$(BIN)/python -m pytest --numprocesses auto
 
 lint: .venv/.dev
@@ -27,6 +29,10 @@ constraints:
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+.venv/.npm: Makefile | $(BIN)/python
+	npm install --prefix .venv/npm --no-save --no-package-lock --ignore-scripts --no-audit --no-fund $(NPM_PACKAGES)
+	touch $@
 
 .venv/.core: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .

@@ -2,6 +2,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from openfeature import api
 
 from benchmarks.servers import Server
 from tests.service import sql
@@ -79,3 +80,15 @@ def site():
         threading.Thread(target=running.serve_forever, args=(0.01,)).start()
         yield publish
         running.shutdown()
+
+
+@pytest.fixture
+def flags():
+    """Gives OpenFeature's client for a provider."""
+
+    def use(provider):
+        api.set_provider_and_wait(provider)
+        return api.get_client()
+
+    yield use
+    api.shutdown()

@@ -20,6 +20,7 @@ from manyarms.web.administration import administration
 from manyarms.web.description import describe
 from manyarms.web.meters import Meters
 from manyarms.web.monitoring import monitoring
+from manyarms.web.ofrep import Ofrep, is_ofrep
 from manyarms.web.options import Options
 from manyarms.web.replies import read_body, refusal
 from manyarms.web.script import SCRIPT_PATH, send_script
@@ -34,6 +35,7 @@ class App:
     def __init__(self, options: Options) -> None:
         self.worker = Worker(options, Meters(options.workers))
         self._traffic = Traffic(self.worker)
+        self._ofrep = Ofrep(self.worker, self._traffic)
         self._api = api = FastAPI(
             lifespan=lambda _: self.worker.running(), docs_url=None, redoc_url=None, redirect_slashes=False
         )
@@ -46,6 +48,8 @@ class App:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if route := TRAFFIC_ROUTES.get(scope.get("path", "")):
             await self._traffic(route, scope, receive, send)
+        elif scope["type"] == "http" and is_ofrep(scope["path"]):
+            await self._ofrep(scope, receive, send)
         elif scope["type"] == "http" and scope["path"] == SCRIPT_PATH:
             await send_script(scope, receive, send)
         elif scope["type"] != "http" or scope["path"] in _WITHOUT_KEY:

@@ -58,7 +58,7 @@ class Traffic:
 
     async def __call__(self, route: Route, scope: Scope, receive: Receive, send: Send) -> None:
         began, given = time.perf_counter(), dict(scope["headers"])
-        headers = self._cross_origin(given[b"origin"]) if b"origin" in given else []
+        headers = self.cross_origin(given[b"origin"]) if b"origin" in given else []
         if scope["method"] == "OPTIONS":
             await send(
                 {"type": "http.response.start", "status": 204, "headers": headers and headers + _PREFLIGHT}
@@ -83,12 +83,12 @@ class Traffic:
         limit = limits.BATCH_BYTES if route.is_batch and not from_browser else limits.BODY_BYTES
         if from_browser:
             decoder = route.browser_decoder
-            self._spend(scope, 1)
+            self.spend(scope, 1)
         body = await read_body(receive, given.get(b"content-length"), limit)
         if route.is_batch:
             raw = _items(body)
             if from_browser and len(raw) > 1:
-                self._spend(scope, len(raw) - 1)
+                self.spend(scope, len(raw) - 1)
             items = [_decode_or_refuse(decoder, item) for item in raw]
             valid = [item for item in items if not isinstance(item, InputError)]
         else:
@@ -105,10 +105,10 @@ class Traffic:
         merged = (item if isinstance(item, InputError) else next(answers) for item in items)
         return {"items": [reply if isinstance(reply, dict) else {"error": str(reply)} for reply in merged]}
 
-    def _spend(self, scope: Scope, items: int) -> None:
+    def spend(self, scope: Scope, items: int) -> None:
         self._rate.spend(scope["client"][0] if scope.get("client") else "", items)
 
-    def _cross_origin(self, origin: bytes) -> Headers:
+    def cross_origin(self, origin: bytes) -> Headers:
         if origin in self._origins or b"*" in self._origins:
             return [(b"access-control-allow-origin", origin), (b"vary", b"Origin")]
         return []

@@ -59,6 +59,9 @@ class Worker:
             return role
         raise UnauthorisedError("the key is wrong, or has been rotated out")
 
+    def refresh(self) -> None:
+        self.catalogue.refresh(self._reader)
+
     async def troubles(self) -> dict[str, str]:
         """What is wrong with commits and with the learner. A write is tried, in case none has been."""
         try:

@@ -1,0 +1,147 @@
+"""OpenFeature's remote evaluation protocol, under the same keys and limits as /v1/decide."""
+
+import hashlib
+import time
+from typing import Any
+
+import msgspec
+from starlette.types import Receive, Scope, Send
+
+from manyarms.core.errors import InputError
+from manyarms.live import flags, keys, limits
+from manyarms.live.committer import Replies
+from manyarms.live.deciding import decide
+from manyarms.live.errors import UnknownError
+from manyarms.live.requests import Ask, decode
+from manyarms.store.contract import StoreError
+from manyarms.web.meters import ROUTES
+from manyarms.web.replies import Headers, MethodError, encode, read_body, refusal
+from manyarms.web.traffic import Traffic, patience
+from manyarms.web.worker import Worker
+
+_PATH = "/ofrep/v1/evaluate/flags"
+_CROSS_ORIGIN = [
+    (b"access-control-allow-methods", b"POST"),
+    (
+        b"access-control-allow-headers",
+        b"authorization, x-api-key, content-type, if-none-match, request-timeout",
+    ),
+    (b"access-control-expose-headers", b"etag, retry-after"),
+    (b"access-control-max-age", b"7200"),
+]
+_NOT_STICKY = "this experiment is not sticky, so its decisions cannot be cached; evaluate it by its key"
+
+
+class _Evaluation(msgspec.Struct):
+    context: dict[str, Any] | None = None
+
+
+_EVALUATION = msgspec.json.Decoder(_Evaluation)
+
+
+def is_ofrep(path: str) -> bool:
+    return path == _PATH or path.startswith(f"{_PATH}/")
+
+
+class Ofrep:
+    def __init__(self, worker: Worker, traffic: Traffic) -> None:
+        self._worker, self._traffic = worker, traffic
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        began, given, flag = time.perf_counter(), dict(scope["headers"]), scope["path"][len(_PATH) + 1 :]
+        allowed = self._traffic.cross_origin(given[b"origin"]) if b"origin" in given else []
+        headers = allowed and allowed + _CROSS_ORIGIN
+        if scope["method"] == "OPTIONS":
+            return await _send(send, 204, headers)
+        call = _Call(self._worker, self._traffic, scope, given)
+        try:
+            status, reply = 200, await call.answer(flag, receive)
+        except (InputError, StoreError) as error:
+            status, _, more = refusal(error)
+            reply, headers = _failure(flag, error, call.code), headers + more
+        route = ROUTES.index("decide" if flag else "decide/batch")
+        self._worker.meters.count(route, status, time.perf_counter() - began)
+        body = encode(reply)
+        if status == 200 and not flag:
+            tag = b'"%b"' % hashlib.blake2b(body, digest_size=12).hexdigest().encode()
+            headers.append((b"etag", tag))
+            if tag in given.get(b"if-none-match", b""):
+                return await _send(send, 304, headers)
+        return await _send(send, status, headers, body)
+
+
+class _Call:
+    """One request. `code` is the protocol's name for a fault in what is being read at the time."""
+
+    def __init__(self, worker: Worker, traffic: Traffic, scope: Scope, given: dict[bytes, bytes]) -> None:
+        self._worker, self._traffic, self._scope, self._given = worker, traffic, scope, given
+        self._from_browser, self.code = False, "GENERAL"
+
+    async def answer(self, flag: str, receive: Receive) -> dict[str, Any]:
+        given = self._given
+        if self._scope["method"] != "POST":
+            raise MethodError("this call takes POST")
+        key = b"Bearer " + given[b"x-api-key"] if b"x-api-key" in given else given.get(b"authorization")
+        self._from_browser = self._worker.role(key) == keys.BROWSER
+        self._spend(1)
+        body = await read_body(receive, given.get(b"content-length"), limits.BODY_BYTES)
+        self.code = "PARSE_ERROR"
+        attributes = decode(_EVALUATION, body or b"{}").context or {}
+        self.code = "INVALID_CONTEXT"
+        ask = flags.ask_for(flag, attributes, self._from_browser) if flag else flags.ask_ahead(attributes)
+        if self._from_browser:
+            ask.user_agent = given.get(b"user-agent", b"").decode("latin-1")
+        if not flag:
+            return {"flags": await self._evaluate_all(ask)}
+        [reply] = await self._decide([ask])
+        if isinstance(reply, InputError):
+            self.code = _code(reply, ask)
+            raise type(reply)(*reply.args)  # A copy, since requests may share one.
+        return flags.resolution(self._worker.catalogue.plans[flag], reply, self._from_browser)
+
+    async def _evaluate_all(self, ask: Ask) -> list[dict[str, Any]]:
+        self._worker.refresh()
+        plans = self._worker.catalogue.plans.values()
+        listed = [plan for plan in plans if plan.serving.browser or not self._from_browser]
+        sticky = [plan for plan in listed if plan.serving.sticky]
+        self._spend(len(sticky) - 1)
+        replies = await self._decide([msgspec.structs.replace(ask, experiment=plan.id) for plan in sticky])
+        found = [
+            _failure(plan.id, reply, _code(reply, ask))
+            if isinstance(reply, InputError)
+            else flags.resolution(plan, reply, self._from_browser)
+            for plan, reply in zip(sticky, replies, strict=True)
+        ]
+        found += [_failure(plan.id, InputError(_NOT_STICKY)) for plan in listed if not plan.serving.sticky]
+        return sorted(found, key=lambda each: each["key"])  # So that every worker gives the same ETag.
+
+    async def _decide(self, asks: list[Ask]) -> Replies:
+        size = len(asks) * len(encode(asks[:1]))
+        return await self._worker.committer.submit(decide, asks, size, patience(self._given))
+
+    def _spend(self, items: int) -> None:
+        if self._from_browser and items > 0:
+            self._traffic.spend(self._scope, items)
+
+
+def _code(error: InputError, ask: Ask) -> str:
+    return (
+        "TARGETING_KEY_MISSING" if ask.unit is None and str(error).startswith("unit:") else "INVALID_CONTEXT"
+    )
+
+
+def _failure(flag: str, error: Exception, code: str = "GENERAL") -> dict[str, Any]:
+    status, reply, _ = refusal(error)
+    if status not in (400, 413):
+        code = "FLAG_NOT_FOUND" if isinstance(error, UnknownError) else "GENERAL"
+    details = reply["error"]
+    if details.startswith("unit:"):
+        details = flags.UNIT + details.removeprefix("unit")
+    return ({"key": flag} if flag else {}) | {"errorCode": code, "errorDetails": details}
+
+
+async def _send(send: Send, status: int, headers: Headers, body: bytes = b"") -> None:
+    if body:
+        headers += ((b"content-type", b"application/json"), (b"content-length", b"%d" % len(body)))
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})

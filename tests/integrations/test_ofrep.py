@@ -1,0 +1,161 @@
+"""OpenFeature's protocol, by plain HTTP and through the providers that PyPI and npm publish."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from openfeature.contrib.provider.ofrep import OFREPProvider
+from openfeature.evaluation_context import EvaluationContext
+from starlette.testclient import TestClient
+
+from manyarms.live import keys
+from manyarms.web.app import App
+from manyarms.web.options import Options
+from tests.integrations.conftest import VISITOR
+
+FLAGS = "/ofrep/v1/evaluate/flags"
+COLOURS = {"blue": "#00f", "green": "#0f0"}
+ARMS = [{"name": name, "value": value} for name, value in COLOURS.items()]
+
+
+@pytest.fixture
+def evaluate(server):
+    def post(flag="", role="server", headers=None, **context):
+        headers = {"Authorization": f"Bearer {server.keys.get(role)}", "User-Agent": VISITOR} | (
+            headers or {}
+        )
+        return server.http.post(f"{FLAGS}/{flag}".rstrip("/"), json={"context": context}, headers=headers)
+
+    return post
+
+
+def by_key(reply):
+    return {flag["key"]: flag for flag in reply.json()["flags"]}
+
+
+def refused(reply):
+    return reply.status_code, reply.json()["errorCode"]
+
+
+def test_pypi_s_provider_gets_decisions(server, define, logged, flags):
+    name, key = define(ARMS, "uniform"), {"Authorization": f"Bearer {server.keys['server']}"}
+    provider = OFREPProvider(server.url, headers_factory=lambda: key, timeout=120)
+    provider.session.trust_env = False
+    client, visitor = flags(provider), EvaluationContext("u1", {"plan": "pro"})
+    found = client.get_string_details(name, "default", visitor)
+    assert (found.value, found.reason) == (COLOURS[found.variant], "SPLIT")
+    direct = server.post("decide", experiment=name, unit="u1")
+    assert found.flag_metadata == {"decision": direct["decision"], "probability": 0.5}
+    assert logged.contexts() == ['{"plan":"pro"}']
+    assert client.get_string_details("absent", "default", visitor).error_code.name == "FLAG_NOT_FOUND"
+    assert client.get_string_details(name, "default").error_code.name == "TARGETING_KEY_MISSING"
+
+    define([{"name": "blue", "value": 1}, {"name": "green", "value": 0.5}], "uniform")
+    server.post(f"experiments/{name}/conclude", arm="blue")
+    found = client.get_float_details(name, 0.0, visitor)
+    assert (found.value, found.reason, found.flag_metadata["reason"]) == (1.0, "STATIC", "concluded")
+
+
+def test_npm_s_providers_get_decisions(server, define, logged, project):
+    packages = project / ".venv" / "npm" / "node_modules"
+    if not (shutil.which("node") and packages.is_dir()):
+        pytest.skip("needs Node, and the packages that `make .venv/.npm` installs")
+    name = define(ARMS, "uniform", browser=True)
+    script = Path(__file__).with_name("providers.cjs")
+    command = ["node", script, server.url, server.keys["server"], server.keys["browser"], name]
+    found = json.loads(subprocess.check_output(command, env=os.environ | {"NODE_PATH": str(packages)}))
+    for side in ("server", "page"):
+        assert (found[side]["value"], found[side]["reason"]) == (COLOURS[found[side]["variant"]], "SPLIT")
+    assert [found[case]["errorCode"] for case in ("unknown", "keyless")] == [
+        *("FLAG_NOT_FOUND", "TARGETING_KEY_MISSING")
+    ]
+    assert logged.contexts() == ['{"plan":"pro"}']
+    assert server.post("expose", **found["page"]["flagMetadata"]) == {"status": "accepted"}
+    assert server.post("reward", unit="in-a-page", experiment=name) == {"status": "accepted"}
+
+
+@pytest.mark.parametrize("role", ["server", "browser"])
+def test_bulk_evaluation_is_no_exposure(server, define, evaluate, logged, role):
+    name, visitor = define(ARMS, "uniform", browser=True), {"role": role, "targetingKey": f"bulk-{role}"}
+    first = evaluate(**visitor)
+    flag, unchanged = by_key(first)[name], {"If-None-Match": first.headers["etag"]}
+    assert evaluate(headers=unchanged, **visitor).status_code == 304
+    assert server.post("reward", decision=flag["metadata"]["decision"]) == {"status": "unmatched"}
+    assert logged.trials() == 0
+    assert evaluate(name, **visitor).json() == flag
+    assert logged.trials() == 1
+
+    server.post(f"experiments/{name}/pause")
+    assert by_key(evaluate(headers=unchanged, **visitor))[name]["metadata"]["reason"] == "paused"
+    define(ARMS, "uniform", browser=True, sticky=False)
+    assert "not sticky" in by_key(evaluate(**visitor))[name]["errorDetails"]
+
+
+def test_the_browser_key_s_limits_hold(define, evaluate, logged):
+    name, visitor = define(ARMS, "uniform"), {"role": "browser", "targetingKey": "u"}
+    assert refused(evaluate(name, **visitor)) == (403, "GENERAL")
+    assert name not in by_key(evaluate(**visitor))
+    assert name not in evaluate(name[:-1], **visitor).json()["errorDetails"]
+
+    define(ARMS, "uniform", browser=True)
+    for options in ({"among": ["blue"]}, {"await_exposure": True}):
+        assert refused(evaluate(name, manyarms=options, **visitor)) == (403, "GENERAL")
+        assert refused(evaluate(manyarms=options, **visitor)) == (400, "INVALID_CONTEXT")
+    crawler = {"headers": {"User-Agent": "Googlebot/2.1"}, "manyarms": {"user_agent": VISITOR}} | visitor
+    assert evaluate(name, **crawler).json()["metadata"] == {"reason": "crawler"}
+    assert by_key(evaluate(**crawler))[name]["metadata"] == {"reason": "crawler"}
+    assert logged.trials() == 0
+    assert "probability" not in evaluate(**visitor).text + evaluate(name, **visitor).text
+
+
+def test_the_browser_key_has_one_rate_over_all_routes(service, tmp_path):
+    keys.set_up(service.connection, {"MANYARMS_BROWSER_KEY": "public"}, tmp_path / "keys", exposed=False)
+    for name in "xy":
+        service.define(name, "ab", "uniform", browser=True)
+    body = {"context": {"targetingKey": "u"}}
+
+    def statuses(*paths):
+        app = App(Options(service.store, browser_rate=1e-9))  # One item, and no more.
+        with TestClient(app, headers={"Authorization": "Bearer public"}) as http:
+            return [http.post(path, json=body).status_code for path in paths]
+
+    assert statuses(f"{FLAGS}/x", f"{FLAGS}/x", FLAGS, "/v1/decide") == [200, 429, 429, 429]
+    assert statuses(FLAGS) == [429]  # Each experiment is an item.
+
+
+def test_a_server_passes_other_fields_in_one_attribute(define, evaluate, logged):
+    name = define([7, 8], "uniform")
+    assert evaluate(name, targetingKey=1, manyarms={"among": [8]}).json()["value"] == 8
+    assert evaluate(name, manyarms={"force": 7}).json()["variant"] == "7"
+    assert logged.contexts() == [""]
+
+
+def test_faults_have_the_protocol_s_codes(server, define, evaluate, logged):
+    name = define(ARMS, "uniform")
+    assert refused(evaluate(name, "nobody")) == refused(evaluate("", "nobody")) == (401, "GENERAL")
+    assert refused(server.http.get(FLAGS)) == (405, "GENERAL")
+    assert refused(evaluate(name, targetingKey="")) == (400, "TARGETING_KEY_MISSING")
+    assert by_key(evaluate())[name]["errorCode"] == "TARGETING_KEY_MISSING"
+    for flag in (name, ""):
+        for body in (b"{", b"[]", b'{"context": 1}', b'{"context": {"a":' + b"[" * 100_000):
+            assert refused(server.http.post(f"{FLAGS}/{flag}", content=body)) == (400, "PARSE_ERROR")
+        for context in ({"targetingKey": [1]}, {"manyarms": 1}, {"manyarms": {"unit": "v"}}):
+            assert refused(evaluate(flag, **context)) == (400, "INVALID_CONTEXT")
+        assert refused(evaluate(flag, targetingKey="u", long="x" * 20_000)) == (413, "INVALID_CONTEXT")
+    assert logged.trials() == 0
+
+
+def test_a_page_of_another_origin_can_revalidate(server, define, page, site):
+    define(ARMS, "uniform", browser=True)
+    page.goto(site("<p>A shop"))
+    twice = """async ([url, key]) => {
+        const body = JSON.stringify({context: {targetingKey: "u"}});
+        const headers = {"X-API-Key": key, "Content-Type": "application/json"};
+        const ask = (more) => fetch(url, {method: "POST", body, headers: {...headers, ...more}});
+        const first = await ask();
+        return [first.status, (await ask({"If-None-Match": first.headers.get("ETag")})).status];
+    }"""
+    assert page.evaluate(twice, [server.url + FLAGS, server.keys["browser"]]) == [200, 304]
