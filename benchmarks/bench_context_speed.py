@@ -48,7 +48,11 @@ def seconds_per_decision(start, arms, budget=1.5):
 
 def single_decisions():
     cases = [
-        ("hashed", {"gittins": peers.gittins, "Vowpal Wabbit": peers.vowpal_wabbit_without_action_features}, 2),
+        (
+            "hashed",
+            {"gittins": peers.gittins, "Vowpal Wabbit": peers.vowpal_wabbit_without_action_features},
+            2,
+        ),
         ("linucb", {"river": peers.river}, 15),
         ("auto", {"Vowpal Wabbit, action features": peers.vowpal_wabbit()}, 2),
     ]
@@ -99,15 +103,22 @@ def batches(rows=100_000, arms=10):
         row(name, *(f"{seconds * 1e3:.1f}" for seconds in times), "", "")
     for name in ("linucb", "linear-thompson", "hashed", "auto"):
         times = measure(ours(name))
-        ratios = [against(ratio, 1) if name.startswith("lin") else f"{ratio:.2f}×" for ratio in fastest / times]
+        ratios = [
+            against(ratio, 1) if name.startswith("lin") else f"{ratio:.2f}×" for ratio in fastest / times
+        ]
         row(name, *(f"{seconds * 1e3:.1f}" for seconds in times), *ratios)
 
 
 def many_candidates(count=1000, requests=200):
     rng, bandit = np.random.default_rng(1), ma.Bandit([], ma.Hashed(bits=22), seed=1)
-    ads = {f"ad{n}": {"advertiser": f"a{n % 300}", "topic": f"t{n % 40}", "price": n % 17} for n in range(20 * count)}
+    ads = {
+        f"ad{n}": {"advertiser": f"a{n % 300}", "topic": f"t{n % 40}", "price": n % 17}
+        for n in range(20 * count)
+    }
     names = list(ads)
-    offers = [{names[n]: ads[names[n]] for n in rng.choice(len(ads), count, replace=False)} for _ in range(requests)]
+    offers = [
+        {names[n]: ads[names[n]] for n in rng.choice(len(ads), count, replace=False)} for _ in range(requests)
+    ]
 
     def serve():
         for context, offered in zip(visitors(requests), offers, strict=True):
@@ -115,7 +126,10 @@ def many_candidates(count=1000, requests=200):
             bandit.update(ad, ad.endswith("7"), context, features=ads[ad])
 
     row = table("`hashed`, 2^22 weights", "ms a request")
-    row(f"{count:,} candidates of 3 features", against(least(serve) / requests * 1e3, 1, at_least=False, unit=""))
+    row(
+        f"{count:,} candidates of 3 features",
+        against(least(serve) / requests * 1e3, 1, at_least=False, unit=""),
+    )
 
 
 def main():

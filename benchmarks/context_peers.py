@@ -23,7 +23,9 @@ def manyarms(algorithm):
 
 
 def _features(context):
-    return " ".join(f"{key}={value}" if isinstance(value, str) else f"{key}:{value}" for key, value in context.items())
+    return " ".join(
+        f"{key}={value}" if isinstance(value, str) else f"{key}:{value}" for key, value in context.items()
+    )
 
 
 def vowpal_wabbit(options="--epsilon 0.05"):
@@ -81,7 +83,10 @@ def river(arms):
     policy, numbers = bandit.LinUCBDisjoint(), list(range(arms))
 
     def step(context, reward_of):
-        x = {(f"{key}={value}" if isinstance(value, str) else key): 1.0 if isinstance(value, str) else value for key, value in context.items()}
+        x = {
+            (f"{key}={value}" if isinstance(value, str) else key): 1.0 if isinstance(value, str) else value
+            for key, value in context.items()
+        }
         arm = policy.pull(numbers, context=x)
         policy.update(arm, x, reward_of(arm))
 
@@ -92,7 +97,11 @@ class TextbookLinUCB:
     """Li and others' Algorithm 1 in NumPy, on vectors that already hold an intercept."""
 
     def __init__(self, arms, size, alpha):
-        self.inverses, self.moments, self.alpha = np.tile(np.eye(size), (arms, 1, 1)), np.zeros((arms, size)), alpha
+        self.inverses, self.moments, self.alpha = (
+            np.tile(np.eye(size), (arms, 1, 1)),
+            np.zeros((arms, size)),
+            alpha,
+        )
         self.rng = np.random.default_rng(1)
 
     def choose(self, rows):

@@ -40,10 +40,9 @@ class Hashed(Contextual):
         return None if layout.features or not layout.arms else Auto(half_life=self.half_life).build(layout)
 
     def with_context(self, layout: Layout) -> Policy:
-        names, payouts = layout.names or range(layout.arms), layout.payout_array()
-        arms = HashEncoder().encode_arms(
-            (name, layout.features.get(n), payouts[n]) for n, name in enumerate(names)
-        )
+        names = layout.names or range(layout.arms)
+        described = ((name, layout.features.get(number)) for number, name in enumerate(names))
+        arms = HashEncoder().encode_arms(described, layout.payout_array())
         model = new_hashed_rewards(arms, self.bits, self.half_life, MOST_VALUES)
         # Independent beliefs overstate the doubt about a sum of weights, hence the strong narrowing.
         return new_exploring(model, Challenging(narrowing=0.3), layout)

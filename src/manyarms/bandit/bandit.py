@@ -129,7 +129,7 @@ class Bandit:
                 length = 0 if context is None else engine.load(context, True)
                 engine.run[kernels.update](length, number, float(reward), probability)
             else:
-                shown = candidates(engine, [(arm, features)])
+                shown = candidates(engine, [arm], [features])
                 shown.call(kernels.update, engine.load(context, True), 0, float(reward), probability)
 
     def probabilities(self, context: object = None, among: Among = None) -> dict[Arm, float]:
@@ -198,9 +198,7 @@ class Bandit:
                 shown = self._roster.numbers_of(arms)
             else:
                 listed = as_list(arms, "arms")
-                offered = candidates(
-                    self._engine, zip(listed, checks.one_each(features, len(listed)), strict=True)
-                )
+                offered = candidates(self._engine, listed, checks.one_each(features, len(listed)))
                 shown = np.arange(len(listed))
             earned = checks.check_rewards(rewards, len(shown))
             chances = checks.check_probabilities(probabilities, len(shown))

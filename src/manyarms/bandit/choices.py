@@ -44,23 +44,26 @@ class Choices(NamedTuple):
 
 def choices_among(engine: Engine, roster: Roster, among: Among) -> Choices:
     if isinstance(among, Mapping):
-        return candidates(engine, among.items())
+        return candidates(engine, list(among), list(among.values()))
     chooser = engine.chooser if among is None else engine.chooser_among(roster.eligible(among))
     if not len(chooser.eligible):
         raise InputError("this bandit has no arms of its own, so pass candidates as among={name: features}")
     return Choices(engine, roster.names, engine.policy, chooser)
 
 
-def candidates(engine: Engine, described: Iterable[tuple[Any, Any]]) -> Choices:
+def candidates(engine: Engine, names: list[Any], described: list[Any]) -> Choices:
     """From each candidate's name, and its features or a `Candidate`."""
-    arms = [
-        (arm_name(name), given.features, check_payout(given.payout))
-        if isinstance(given, Candidate)
-        else (name if type(name) is str and name else arm_name(name), given, 1.0)
-        for name, given in described
-    ]
-    if not 0 < len(arms) <= MOST_ARMS:
+    if not 0 < len(names) <= MOST_ARMS:
         raise InputError(f"there should be 1 to {MOST_ARMS:,} candidates")
-    encoded = engine.take_candidates().encode_arms(arms)
+    payouts = np.ones(len(names))
+    if Candidate in set(map(type, described)):
+        full = [given if isinstance(given, Candidate) else Candidate(given) for given in described]
+        described, payouts = (
+            [each.features for each in full],
+            np.array([check_payout(each.payout) for each in full]),
+        )
+    if not set(map(type, names)) <= {str, int}:
+        names = list(map(arm_name, names))
+    encoded = engine.take_candidates().encode_arms(zip(names, described, strict=True), payouts)
     policy = with_candidates(engine.policy, encoded)
-    return Choices(engine, [arm[0] for arm in arms], policy, engine.chooser_among(all_arms(len(arms))))
+    return Choices(engine, names, policy, engine.chooser_among(all_arms(len(names))))

@@ -8,14 +8,13 @@ import numpy as np
 
 from manyarms.core.arrays import Floats
 from manyarms.core.errors import InputError
-from manyarms.features.raw import LARGEST_NUMBER, Item, flatten, is_vector
+from manyarms.features.encoder import Pair, known_pairs
+from manyarms.features.raw import Item, flatten, is_vector
 
 # A key's first levels get columns at once. Later ones have to come back, which a unique id never does.
 _LEVELS_ON_SIGHT, _MOST_LEVELS, _SIGHTINGS = 12, 64, 3
 _MOST_WAITING = 4096
 _LONGEST_TEXT = 200
-
-_Number = tuple[float, float]  # Its column, and its first value, from which later ones are measured.
 
 
 class ColumnEncoder:
@@ -57,8 +56,8 @@ class ColumnEncoder:
     def restore(self, saved: Any) -> None:
         #: Per column: a key, and a level, a number's first value, or None for "that number is absent".
         self.columns: list[tuple[str, str | float | None]] = []
-        self._levels: dict[str, dict[str, tuple[float, float]]] = {}
-        self._numbers: dict[str, _Number] = {}
+        self._levels: dict[str, dict[str, Pair]] = {}
+        self._numbers: dict[str, Pair] = {}  # Its column and first value, from which it is measured.
         self._absences: dict[str, float] = {}
         self._waiting: dict[int, int] = {int(level): int(count) for level, count in saved["waiting"]}
         self._most, self._vector = int(saved["most"]), int(saved["vector"])
@@ -66,25 +65,8 @@ class ColumnEncoder:
             self._add(str(key), value if isinstance(value, str | None) else float(value))
 
     def _encode_known(self, items: Any) -> list[float] | None:
-        """The usual case, quickly: plain values whose columns exist, with no number missing."""
-        pairs: list[float] = []
-        levels, numbers, missing = self._levels, self._numbers, len(self._numbers)
-        try:
-            for key, value in items:
-                kind = type(value)
-                if kind is str:
-                    pairs += levels[key][value]
-                elif (kind is float or kind is int or kind is np.float64) and abs(value) < LARGEST_NUMBER:
-                    column, origin = numbers[key]
-                    pairs += (column, value - origin)
-                    missing -= 1
-                elif kind is bool:
-                    pairs += levels[key]["true" if value else "false"]
-                elif value is not None:
-                    return None
-        except KeyError:
-            return None
-        return None if missing else pairs
+        pairs, numbers = known_pairs(items, self._levels, self._numbers)
+        return pairs if numbers == len(self._numbers) else None
 
     def _flatten(self, context: Any, learn: bool) -> list[Item]:
         items = flatten(context)

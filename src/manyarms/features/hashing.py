@@ -1,18 +1,22 @@
 """Contexts and arms as hashes, which needs no table of what has been seen."""
 
+import array
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from manyarms.core.arrays import Derived, DerivedIntegers, Floats
+from manyarms.core.errors import InputError, brief
 from manyarms.core.jit import component
-from manyarms.core.names import Arm
-from manyarms.features.raw import LARGEST_NUMBER, flatten
+from manyarms.core.names import arm_name
+from manyarms.features.encoder import Pair, known_pairs
+from manyarms.features.raw import flatten
 
 _MOST_REMEMBERED = 200_000
 _LONGEST_REMEMBERED = 200
+_NO_LATEST: tuple[object, object, list[float]] = (object(), None, [])
 
 
 def _digest(*parts: str) -> float:
@@ -24,49 +28,35 @@ def _digest(*parts: str) -> float:
 class HashEncoder:
     """A category's hash is positive and a number's is negative. Digests are remembered only for speed."""
 
+    _latest: tuple[object, object, list[float]]  # A mapping, a copy of it, and its pairs.
+
     def __init__(self) -> None:
         self.width = 0
         self._forget()
 
     def encode(self, context: Any, learn: bool) -> list[float]:
-        if learn and not self.width:
-            self.width = int(bool(self._encode_slowly(context)))
-        pairs: list[float] = []
-        if type(context) is dict:
-            levels, numbers = self._levels, self._numbers
-            try:
-                for key, value in context.items():
-                    kind = type(value)
-                    if kind is str:
-                        pairs += levels[key][value]
-                    elif (kind is float or kind is int or kind is np.float64) and abs(value) < LARGEST_NUMBER:
-                        pairs += (numbers[key], value)
-                    else:
-                        pairs += self._encode_slowly({key: value})
-            except KeyError:
-                return self._encode_slowly(context)
-            return pairs
-        return self._encode_slowly(context)
+        # An update usually follows its decision, with the same mapping.
+        given, as_it_was, pairs = self._latest
+        if context is not given or context != as_it_was:
+            known = self._encode_known(context)
+            pairs = self._encode_slowly(context) if known is None else known
+            self._latest = _NO_LATEST if known is None else (context, context.copy(), pairs)
+        if learn and pairs:
+            self.width = 1
+        return pairs
 
     def encode_matrix(self, matrix: Floats, learn: bool) -> tuple[Floats, Floats, Floats] | None:
         return matrix, np.array(self.encode(matrix[0], learn)[::2]), np.zeros(matrix.shape[1])
 
-    def encode_arms(self, arms: Iterable[tuple[Arm, Any, float]]) -> "HashedArms":
-        """From each arm's name, features and payout."""
-        pairs: list[float] = []
-        starts, payouts, identities, encode = [0], [], self._identities, self.encode
-        for name, features, payout in arms:
-            if name not in identities:
-                self._count(name)
-                identities[name] = (_digest("", str(name)), 1.0)
-            pairs += identities[name]
-            if features:
-                pairs += encode(features, False)
-            starts.append(len(pairs))
-            payouts.append(payout)
-        return HashedArms(
-            np.array(starts), np.fromiter(pairs, np.float64, len(pairs)), np.array(payouts, np.float64)
-        )
+    def encode_arms(self, arms: Iterable[tuple[Any, Any]], payouts: Floats) -> "HashedArms":
+        """From each arm's name and features. Arms come with many requests, so they are remembered."""
+        parts, remembered = [], self._arms.get
+        for name, features in arms:
+            known = remembered(name)
+            parts.append(known[1] if known and known[0] == features else self._encode_arm(name, features))
+        starts = np.zeros(len(parts) + 1, dtype=np.int64)
+        np.cumsum(np.fromiter(map(len, parts), np.int64, len(parts)) // 8, out=starts[1:])
+        return HashedArms(starts, np.frombuffer(bytearray().join(parts)), payouts)
 
     def saved(self) -> Any:
         return self.width
@@ -74,14 +64,27 @@ class HashEncoder:
     def restore(self, saved: Any) -> None:
         self.width = int(bool(saved))
 
+    def _encode_arm(self, name: object, features: Any) -> bytes:
+        if not isinstance(features, Mapping | None):
+            raise InputError(f"the features of {brief(name)} should be a mapping, not {brief(features)}")
+        pairs = [_digest("", str(arm_name(name))), 1.0, *self._encode_slowly(features or {})]
+        encoded = array.array("d", pairs).tobytes()
+        if features is None or self._encode_known(features) is not None:
+            self._count(encoded)
+            self._arms[name] = (features and dict(features), encoded)
+        return encoded
+
+    def _encode_known(self, context: Any) -> list[float] | None:
+        return known_pairs(context.items(), self._levels, self._numbers)[0] if type(context) is dict else None
+
     def _encode_slowly(self, context: Any) -> list[float]:
         pairs: list[float] = []
         for key, value in flatten(context):
             if not isinstance(value, str):
                 if key not in self._numbers:
                     self._count(key)
-                    self._numbers[key] = -_digest(key)
-                pairs += (self._numbers[key], value)
+                    self._numbers[key] = (-_digest(key), 0.0)
+                pairs += (self._numbers[key][0], value)
             elif pair := self._levels.get(key, {}).get(value):
                 pairs += pair
             else:
@@ -89,15 +92,16 @@ class HashEncoder:
                 pairs += self._levels.setdefault(key, {}).setdefault(value, (_digest(key, value), 1.0))
         return pairs
 
-    def _count(self, text: Arm) -> None:
-        self._remembered += 1 + len(str(text)) // _LONGEST_REMEMBERED
+    def _count(self, text: str | bytes) -> None:
+        self._remembered += 1 + len(text) // _LONGEST_REMEMBERED
         if self._remembered > _MOST_REMEMBERED:
             self._forget()
 
     def _forget(self) -> None:
-        self._levels: dict[str, dict[str, tuple[float, float]]] = {}
-        self._numbers: dict[str, float] = {}
-        self._identities: dict[Arm, tuple[float, float]] = {}
+        self._levels: dict[str, dict[str, Pair]] = {}
+        self._numbers: dict[str, Pair] = {}
+        self._arms: dict[object, tuple[Any, bytes]] = {}
+        self._latest = _NO_LATEST
         self._remembered = 0
 
 

@@ -24,7 +24,7 @@ class Design(NamedTuple):
     values: Derived
     places: DerivedIntegers  # Of each pair of its entries in a packed matrix, like their products.
     products: Derived  # A square is halved, so that a quadratic form is twice a dot product.
-    counts: DerivedIntegers  # Its entries and their pairs, and 1 if it fills the first columns in order.
+    counts: DerivedIntegers  # Its entries and their pairs; if it is dense; if its products are worked out.
 
     def observe(self, context: Floats) -> bool:
         """Widen the columns' ranges to a trial's context. Say whether any was widened."""
@@ -58,7 +58,12 @@ class Design(NamedTuple):
                 in_order &= self.columns[count] == count
                 count += 1
         self.counts[0], self.counts[1], self.counts[2] = count, packed(count, 0), in_order
-        for first in range(count):
+        self.counts[3] = False
+
+    def pair_up(self) -> None:
+        """Work out the loaded row's products, if that has not been done."""
+        count, in_order = self.counts[0], self.counts[2]
+        for first in range(0 if self.counts[3] else count):
             products, value = self.products[packed(first, 0) :], self.values[first]
             for second in range(first):
                 products[second] = value * self.values[second]
@@ -68,12 +73,12 @@ class Design(NamedTuple):
                 for second in range(first + 1):
                     other = self.columns[second]
                     places[second] = packed(max(column, other), min(column, other))
+        self.counts[3] = True
 
     def times(self, vector: Floats) -> float:
-        total = 0.0
-        for entry in range(self.counts[0]):
-            total += self.values[entry] * vector[unsigned(self.columns[entry])]
-        return total
+        if self.counts[2]:
+            return dot(self.values[: self.counts[0]], vector)
+        return gathered_dot(self.values[: self.counts[0]], vector, self.columns)
 
     def add_to(self, vector: Floats, factor: float) -> None:
         for entry in range(self.counts[0]):
@@ -81,12 +86,14 @@ class Design(NamedTuple):
 
     def quadratic(self, matrix: Floats) -> float:
         """xᵀ·M·x, for a packed matrix."""
+        self.pair_up()
         if self.counts[2]:
             return 2.0 * dot(self.products[: self.counts[1]], matrix)
         return 2.0 * gathered_dot(self.products[: self.counts[1]], matrix, self.places)
 
     def add_square_to(self, matrix: Floats, factor: float) -> None:
         """Add factor·x·xᵀ to a packed matrix whose diagonal is kept halved."""
+        self.pair_up()
         if self.counts[2]:
             add_multiple(matrix[: self.counts[1]], factor, self.products)
             return
@@ -105,5 +112,5 @@ def new_design(columns: int) -> Design:
         values=np.ones(size),
         places=np.zeros(packed(size, 0), dtype=np.int64),
         products=np.zeros(packed(size, 0)),
-        counts=np.zeros(3, dtype=np.int64),
+        counts=np.zeros(4, dtype=np.int64),
     )

@@ -13,6 +13,7 @@ import numpy as np
 from manyarms.core.arrays import CLOCK, Cell, Derived, Floats, cell
 from manyarms.core.jit import component
 from manyarms.core.linear import add_multiple, packed
+from manyarms.models.blocks import Blocks, new_blocks
 from manyarms.models.design import Design, new_design
 from manyarms.models.ridge_fit import RidgePrior, Sums, new_ridge_prior, refit
 
@@ -26,6 +27,7 @@ _MOST_STEPS_BETWEEN_REFITS = 100_000.0
 class Ridge(NamedTuple):
     design: Design
     sums: Sums
+    blocks: Blocks
     prior: RidgePrior
     weights: Floats  # Per arm, like the packed covariances.
     covariances: Floats
@@ -55,8 +57,11 @@ class Ridge(NamedTuple):
 
     def learn(self, arm: int, precision: float, target: float, trials: float) -> None:
         """Learn that the loaded row gave `target`, as surely as `precision` trials would show it."""
-        self.design.add_square_to(self.sums.grams[arm], precision)
-        self.design.add_to(self.sums.moments[arm], precision * target)
+        if precision == 1.0 and not self.keeps_up() and self.blocks.takes(self.design):
+            self.blocks.add(self.sums, self.design, arm, target)
+        else:
+            self.design.add_square_to(self.sums.grams[arm], precision)
+            self.design.add_to(self.sums.moments[arm], precision * target)
         self.sums.squares[0] += precision * target * target
         self.sums.trials[0] += trials
         self.since_fit[0] += trials
@@ -101,6 +106,7 @@ class Ridge(NamedTuple):
         due |= not self.keeps_up() or self.fitted_arms[0] != len(self.weights)
         self.steps[0] = 0.0
         if due:
+            self.blocks.flush(self.sums)
             surprise = self.since_fit[0] / max(self.sums.trials[0], 1e-300)
             refit(self.prior, self.sums, self.design, self.weights, self.covariances, surprise)
             # Forgetting shows at the next rebuild, so the newest trials always count in full.
@@ -110,6 +116,7 @@ class Ridge(NamedTuple):
 
     def rescale(self, factor: float) -> None:
         """Targets are from now on `factor` times what they were."""
+        self.blocks.flush(self.sums)
         self.sums.squares[0] = self.sums.squares[0] * factor * factor
         for arm in range(len(self.weights)):
             for column in range(self.weights.shape[1]):
@@ -126,6 +133,7 @@ def new_ridge(
     return Ridge(
         design=new_design(columns),
         sums=Sums(np.zeros((arms, packed(size, 0))), np.zeros((arms, size)), cell(), cell()),
+        blocks=new_blocks(arms, size),
         prior=new_ridge_prior(size, arm_basis, variance, shares),
         weights=np.zeros((arms, size)),
         covariances=np.zeros((arms, packed(size, 0))),
