@@ -84,15 +84,13 @@ def late_rewards():
 
 
 def related_arms():
-    row = table("200,000 trials", "Unrelated", "Related", "Ratio", "Meaningless features", "Ratio")
+    row = table(f"{TRIALS:,} trials", "Unrelated", "Related", "Ratio", "Meaningless features", "Ratio")
     for name, draw, worlds, runs, target in [
-        ("1,000 smooth arms", sites.smooth_arms, 9, 2, 0.33),
-        ("4 × 4 × 4", sites.factorial_arms, 40, 4, 0.5),
+        ("1,000 smooth arms", sites.smooth_arms, 9, 1, 0.33),
+        ("4 × 4 × 4", sites.factorial_arms, 40, 2, 0.5),
     ]:
         plain, related, junk = (
-            over_worlds(
-                lambda seed, draw=draw, told=told: told(draw(seed)), worlds, runs=runs, trials=200_000
-            )
+            over_worlds(lambda seed, draw=draw, told=told: told(draw(seed)), worlds, runs=runs)
             for told in (sites.unrelated, list, sites.meaningless)
         )
         cells = figure(related), at_most(related, plain, target), figure(junk), at_most(junk, plain, 1.25)

@@ -167,6 +167,15 @@ def test_an_ab_test_splits_evenly_then_commits_for_good():
     assert list(taught(ma.ABTest(commit_after=4), [0, 0.1], [1, 1] + [-9] * 50)) == [0, 1]
 
 
+def test_an_arm_added_after_an_ab_test_shares_the_traffic_with_its_winner():
+    bandit = ma.Bandit(["a", "b"], ma.ABTest(commit_after=6))
+    bandit.update_many(["a", "b"] * 3, [0, 1] * 3)
+    bandit.add_arm("c")
+    assert bandit.probabilities() == {"a": 0, "b": 0.5, "c": 0.5}
+    bandit.update_many(["c", "c"], [0, 1])
+    assert bandit.probabilities() == {"a": 0, "b": 1, "c": 0}
+
+
 def test_a_floor_leaves_an_ab_test_as_it_is():
     bandit = ma.Bandit(["a", "b"], ma.ABTest(commit_after=2), floor=0.5)
     bandit.update_many(["a", "b"], [0, 1])

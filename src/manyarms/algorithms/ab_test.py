@@ -11,7 +11,7 @@ from manyarms.core.arrays import Arms, Cell, Floats, cell
 from manyarms.core.jit import component
 from manyarms.core.policy import Policy
 from manyarms.core.random import below
-from manyarms.core.sampling import share_among_best
+from manyarms.core.sampling import pick, share_among_best
 from manyarms.core.settings import Count
 from manyarms.models.means import Means, new_means
 from manyarms.models.ranking import UNTRIED, Ranking, new_ranking
@@ -20,7 +20,7 @@ from manyarms.models.ranking import UNTRIED, Ranking, new_ranking
 class ABTest(Learning):
     """Split evenly until `commit_after` trials are learned, then show the best mean for good.
 
-    An arm added after that gets the traffic until it has had an arm's share of the test.
+    An arm added after that shares the traffic with the winner until it has had an arm's part of the test.
 
     >>> import manyarms as ma
     >>> bandit = ma.Bandit(["a", "b"], ma.ABTest(commit_after=2))
@@ -64,13 +64,20 @@ class SplitThenCommit(NamedTuple):
     commit_after: float
 
     def weigh(self, context: Floats, eligible: Arms, out: Floats) -> None:
+        # Arms under test split the traffic evenly with the winner so far, if there is one.
         self.ranking.score(eligible, out)
+        winner = max(self.ranking.best_tried(eligible), -1.7e308)
+        for place in range(len(out)):
+            out[place] = winner if out[place] == UNTRIED else out[place]
         share_among_best(out)
 
     def draw(self, context: Floats, eligible: Arms, scratch: Floats, key: int) -> int:
         if not self.committed[0]:
             return int(eligible[below(key, len(eligible))])
-        return self.ranking.pick_best(eligible, scratch, key)
+        if self.ranking.leads_among(eligible) and self.results[self.ranking.leader[0]] != UNTRIED:
+            return int(self.ranking.leader[0])
+        self.weigh(context, eligible, scratch)
+        return int(eligible[pick(scratch, key)])
 
     def learn(self, context: Floats, arm: int, reward: float, probability: float, weight: float) -> None:
         if self.results[arm] == UNTRIED:

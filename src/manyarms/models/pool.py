@@ -28,9 +28,9 @@ class Pool(NamedTuple):
         self.rate[0] = weighted / weights
         return self.rate[0], self.variation[0]
 
-    def prior(self, arm: int) -> tuple[float, float, float]:
-        """The arm's rate before its own trials: mean, variation, and the part of that shared with others."""
-        return self.rate[0], self.variation[0], 0.0
+    def prior(self, arm: int) -> tuple[float, float]:
+        """The arm's rate before its own trials: its mean, and its variance over the mean squared."""
+        return self.rate[0], self.variation[0]
 
 
 @outlined

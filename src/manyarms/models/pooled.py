@@ -11,15 +11,8 @@ from manyarms.core.sampling import fill, highest
 from manyarms.models.eras import Eras, new_eras
 from manyarms.models.evidence import new_evidence
 from manyarms.models.means import Means
+from manyarms.models.narrowing import Narrowing, new_narrowing
 from manyarms.models.normal import Normals, new_normals
-
-# The spread is narrowed most at first, when exploring costs most, and is halfway to its later share
-# after this many events. Staying narrow would leave a few long runs stuck on the wrong arm.
-_EARLY_NARROWING, _LATE_NARROWING, _RELAXING_EVENTS = 0.55, 0.85, 150.0
-
-# Arms are drawn independently, so doubt that related arms share would be explored once for each of them.
-# Only this part of it is drawn.
-_SHARED_DRAWN = 0.35
 
 # Whatever involves all arms is refitted when the trials have grown by this share, and after each period.
 _REFIT_GROWTH = 0.02
@@ -33,7 +26,7 @@ class Prior(Protocol):
     """What the other arms say about each one. `Pool` shows what the members mean."""
 
     def fit(self, events: Floats, exposures: Floats) -> tuple[float, float]: ...
-    def prior(self, arm: int) -> tuple[float, float, float]: ...
+    def prior(self, arm: int) -> tuple[float, float]: ...
 
 
 @component
@@ -47,7 +40,7 @@ class PooledBeliefs(NamedTuple):
     in_play: Floats
     rate: Cell
     variation: Cell
-    narrowing: Cell
+    narrowing: Narrowing
     best_rate: Cell
     fitted_range: Cell
     since_fit: Cell  # Trials, like the next two.
@@ -79,7 +72,7 @@ class PooledBeliefs(NamedTuple):
     def believe(self, arm: int) -> None:
         events, exposure = self.eras.counts(arm)
         rate, variation = self.posterior(arm, events, exposure)
-        narrowing = self.narrowing[0]
+        narrowing = self.narrowing.of_spread(exposure)
         if self.joined[arm] == _NEWCOMER:
             # A newcomer is not written off for being average before it has been seen at all.
             grace = math.exp(-exposure * self.rate[0])
@@ -91,11 +84,10 @@ class PooledBeliefs(NamedTuple):
 
     def posterior(self, arm: int, events: float, exposure: float) -> tuple[float, float]:
         """The mean of the arm's rate, and its variance over the mean squared: a Beta update."""
-        prior_rate, prior_variation, shared = self.pool.prior(arm)
-        strength = max((1.0 - prior_rate) / prior_variation, 1.0)
+        prior_rate, prior_variation = self.pool.prior(arm)
+        strength = max((1.0 - prior_rate) / (prior_variation * self.narrowing.of_prior()), 1.0)
         rate = (strength + events) / (strength / prior_rate + exposure)
-        drawn = 1.0 - (1.0 - _SHARED_DRAWN) * shared * strength / (strength + events)
-        return rate, drawn * max(1.0 - rate, 0.0) / (strength + events)
+        return rate, max(1.0 - rate, 0.0) / (strength + events)
 
     def enlist(self, active: Arms) -> None:
         started = highest(self.joined) > 0.0 and self.eras.evidence.means.all_trials[0] > 0.0
@@ -120,13 +112,13 @@ def _refit(beliefs: PooledBeliefs) -> None:
         beliefs.in_period[0] = 0.0
         eras.end_period()
     eras.fit(beliefs.variation[0])
-    all_events = 0.0
+    all_events, all_exposure = 0.0, 0.0
     for arm in range(len(events)):
         events[arm], exposures[arm] = eras.counts(arm)
         all_events += events[arm]
+        all_exposure += exposures[arm]
     beliefs.rate[0], beliefs.variation[0] = beliefs.pool.fit(events, exposures)
-    relaxed = all_events**2 / (all_events**2 + _RELAXING_EVENTS**2)
-    beliefs.narrowing[0] = _EARLY_NARROWING + relaxed * (_LATE_NARROWING - _EARLY_NARROWING)
+    beliefs.narrowing.fit(all_events, all_exposure, len(events))
     trials_per_event = evidence.dispersion[0] / beliefs.rate[0]
     beliefs.period[0] = max(
         _PERIOD_EVENTS * trials_per_event, _PERIOD_TRIALS, _PERIOD_TRIALS_PER_ARM * len(events)
@@ -148,7 +140,7 @@ def new_pooled_beliefs(means: Means, pool: Prior, doubts: bool) -> PooledBeliefs
         in_play=np.zeros(arms),
         rate=cell(),
         variation=cell(),
-        narrowing=cell(1.0),
+        narrowing=new_narrowing(),
         best_rate=cell(),
         fitted_range=cell(-1.0),
         since_fit=cell(),

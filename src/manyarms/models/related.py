@@ -57,10 +57,9 @@ class RelatedPool(NamedTuple):
             _fit_group_variances(self)
         return rate, variation
 
-    def prior(self, arm: int) -> tuple[float, float, float]:
+    def prior(self, arm: int) -> tuple[float, float]:
         ratio, variance = self.ratios[arm], self.variances[arm]
-        shared = max(1.0 - self.own_variance[0] / variance, 0.0)
-        return min(self.pool.rate[0] * ratio, 0.99), variance / (ratio * ratio), shared
+        return min(self.pool.rate[0] * ratio, 0.99), variance / (ratio * ratio)
 
     def observation(self, arm: int, events: Floats, exposures: Floats) -> tuple[float, float]:
         """How far the arm's own rate is from the pool's, and the weight of that in the regression."""

@@ -1,0 +1,58 @@
+"""Adding many dense rows to the arms' sums. Long loops down a block of rows beat short ones along each."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from manyarms.core.arrays import DERIVED, SCRATCH, DerivedIntegers, Floats
+from manyarms.core.jit import component, outlined, unsigned
+from manyarms.core.linear import dot, packed
+from manyarms.models.design import Design
+from manyarms.models.ridge_fit import Sums
+
+_ROWS = 64
+_MOST_VALUES = 1_000_000
+
+
+@component
+class Blocks(NamedTuple):
+    values: Annotated[Floats, DERIVED, SCRATCH]  # Per arm, column and row. Targets follow the last column.
+    held: DerivedIntegers
+    width: DerivedIntegers  # Of the rows that are held.
+
+    def takes(self, design: Design) -> bool:
+        return bool(len(self.values) and design.counts[2] and self.width[0] in (0, design.counts[0]))
+
+    def add(self, sums: Sums, design: Design, arm: int, target: float) -> None:
+        block, row, size = self.values[arm], unsigned(self.held[arm]), design.counts[0]
+        for column in range(size):
+            block[column, row] = design.values[column]
+        block[size, row], self.width[0] = target, size
+        self.held[arm] += 1
+        if self.held[arm] == _ROWS:
+            _flush(self, sums, arm)
+
+    def flush(self, sums: Sums) -> None:
+        for arm in range(len(self.values)):
+            if self.held[arm]:
+                _flush(self, sums, arm)
+        self.width[0] = 0
+
+
+@outlined
+def _flush(blocks: Blocks, sums: Sums, arm: int) -> None:
+    block, gram, rows = blocks.values[arm], sums.grams[arm], blocks.held[arm]
+    for first in range(blocks.width[0]):
+        column = block[first, :rows]
+        for second in range(first):
+            gram[packed(first, second)] += dot(column, block[second])
+        gram[packed(first, first)] += 0.5 * dot(column, column)
+        sums.moments[arm, first] += dot(column, block[blocks.width[0]])
+    blocks.held[arm] = 0
+
+
+def new_blocks(arms: int, size: int) -> Blocks:
+    arms = arms if arms * size * _ROWS <= _MOST_VALUES else 0
+    return Blocks(
+        np.zeros((arms, size + 1, _ROWS)), np.zeros(arms, dtype=np.int64), np.zeros(1, dtype=np.int64)
+    )
