@@ -10,17 +10,20 @@ from typing import NamedTuple
 
 from benchmarks.servers import KEYS, cpu_seconds
 
-# In a body, UNIT becomes a new id each time, and LINE the next line of a file.
+# In a body, UNIT becomes a new id each time, LINE the next line of a file, and "JSON" that line unquoted.
 _SCRIPT = """
 wrk.method = "POST"
 wrk.headers["Content-Type"] = "application/json"
 wrk.headers["Authorization"] = "Bearer %(key)s"
 local count, lines = 0, {}
 for line in io.lines("%(lines)s") do lines[#lines + 1] = line end
-local function unit() count = count + 1; return "%(prefix)s" .. count end
+local units = 0
+local function unit() units = units + 1; return "%(prefix)s" .. units end
 local function line() count = count + 1; return lines[count %% #lines + 1] end
 local body = [==[%(body)s]==]
-function request() return wrk.format(nil, nil, nil, (body:gsub("UNIT", unit):gsub("LINE", line))) end
+function request()
+  return wrk.format(nil, nil, nil, (body:gsub("UNIT", unit):gsub("LINE", line):gsub('"JSON"', line)))
+end
 function done(summary, latency)
   local errors = summary.errors
   print("RESULT", summary.requests, summary.duration, latency:percentile(50), latency:percentile(99),

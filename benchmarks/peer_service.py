@@ -16,6 +16,10 @@ class Ask(BaseModel):
     unit: str | None = None
 
 
+class PersonalAsk(Ask):
+    context: dict[str, str | float]
+
+
 class Event(BaseModel):
     arm: str
     value: float = 1.0
@@ -39,12 +43,30 @@ def vowpal_wabbit():
     )
 
 
+def add_contextual(app):
+    """Vowpal Wabbit in its fastest contextual form, with no action features."""
+    import vowpalwabbit
+
+    workspace = vowpalwabbit.Workspace(f"--cb_explore {len(ARMS)} --quiet")
+
+    @app.post("/v1/personal")
+    async def decide(ask: PersonalAsk):
+        features = (
+            f"{key}{'=' if isinstance(value, str) else ':'}{value}" for key, value in ask.context.items()
+        )
+        chances = workspace.predict("| " + " ".join(features))
+        [place] = random.choices(range(len(ARMS)), chances)
+        return {"arm": ARMS[place], "probability": chances[place]}
+
+
 PEERS = {"MABWiser": mabwiser, "Vowpal Wabbit": vowpal_wabbit}
 
 
 def main(name):
     choose, learn = PEERS[name]()
     app = FastAPI()
+    if name == "Vowpal Wabbit":
+        add_contextual(app)
 
     # Async handlers, since plain ones would each cost a trip to a thread.
     @app.post("/v1/decide")

@@ -53,6 +53,12 @@ class Service:
     def decide(self, unit="u", experiment="x", **fields):
         return _single(self.decide_many([unit], experiment, **fields))
 
+    def ask(self, kind=requests.Ask, **fields):
+        return _single(self.recorder.record(decide, [msgspec.convert({"experiment": "x"} | fields, kind)]))
+
+    def rank(self, count, unit="u", **fields):
+        return self.ask(requests.RankingAsk, count=count, unit=unit, **fields)["ranking"]
+
     def reward_many(self, events):
         return self.recorder.record(reward, [msgspec.convert(event, requests.Event) for event in events])
 

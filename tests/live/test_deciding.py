@@ -43,7 +43,7 @@ def test_among_asks_the_model_and_not_just_its_published_weights(service):
         ("c", 1.0)
     }
     # A worker that has yet to load the model does not wait for it.
-    cold = Allocation(plan, learning.read_snapshot(service.connection, plan.run), kernels=None)
+    cold = Allocation(plan, learning.read_snapshot(service.connection, plan.run), loader=None)
     assert cold.split((0, 2)).probabilities == [0.5, 0.5]
     with pytest.raises(InputError, match="unknown arm 'z'"):
         service.decide(among=["z"])

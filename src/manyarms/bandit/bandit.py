@@ -23,7 +23,6 @@ from manyarms.core.names import Arm, arm_name
 from manyarms.core.policy import Algorithm
 from manyarms.history import HistorySpec, mismatch, read_history
 
-_FORMAT = "saved manyarms bandit"
 _PLAIN_NUMBERS = frozenset({float, int, bool, np.float64, np.int64, np.bool_})
 
 
@@ -296,7 +295,7 @@ class Bandit:
         """
         checks.check_seed(seed)
         bandit = cls.__new__(cls)
-        with saved.reading(path, _FORMAT, path, checks.check_algorithm(algorithm)) as file:
+        with saved.reading(path, saved.BANDIT, path, checks.check_algorithm(algorithm)) as file:
             header = file.header
             bandit._prepare(file.algorithm, seed, header["floor"])
             if seed is None and header["stream"] is not None:
@@ -326,7 +325,7 @@ class Bandit:
     def _write(self, file: Any) -> None:
         with self._lock:
             header = self._engine.header() | {"floor": self._floor, "stream": self._stream.position()}
-            saved.write(file, _FORMAT, self.algorithm, header, self._engine.policy)
+            saved.write(file, saved.BANDIT, self.algorithm, header, self._engine.policy)
 
     def _playable(self, roster: Roster) -> Roster:
         if not roster.any_active and self.algorithm.reads != "hashes":

@@ -15,6 +15,7 @@ from manyarms.core.errors import InputError
 from manyarms.core.policy import Algorithm
 
 VERSION = 1
+BANDIT = "saved manyarms bandit"
 LARGEST_BYTES = 2**30
 
 _HEADER = "header"

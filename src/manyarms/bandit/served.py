@@ -2,33 +2,36 @@
 
 import dataclasses
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from manyarms.algorithms.hashed import with_candidates
 from manyarms.bandit import saved, served_kernels
 from manyarms.bandit.engine import Bound, Engine
 from manyarms.bandit.young import Young, YoungTrials
 from manyarms.core import state
-from manyarms.core.arrays import Arms, Floats, Integers
+from manyarms.core.arrays import Arms, Floats, all_arms
 from manyarms.core.errors import InputError
 from manyarms.core.late import new_open_trials
 from manyarms.core.layout import Layout
 from manyarms.core.policy import Algorithm, Policy
+from manyarms.features.hashing import HashEncoder
 from manyarms.features.rows import pair_rows
 
 _FORMAT = "served manyarms model"
 
 Contexts = Sequence[Any] | None  # Raw, with None for a trial that had none.
+Candidates = Sequence[Any] | None  # A name and features, with None for one of the model's own arms.
 
 
 class Opened(NamedTuple):
     """Trials that began, in order of time. Each field has one entry per trial.
 
-    The fields from `ids` on are needed only where trials have contexts. An id is any whole number.
+    Contextual algorithms need `ids` and `probabilities`, even with no contexts. An id is any whole number.
     """
 
     arms: ArrayLike = ()
@@ -36,6 +39,7 @@ class Opened(NamedTuple):
     ids: ArrayLike | None = None
     probabilities: ArrayLike | None = None
     contexts: Contexts = None
+    candidates: Candidates = None
 
 
 class Revised(NamedTuple):
@@ -48,6 +52,7 @@ class Revised(NamedTuple):
     probabilities: ArrayLike = ()
     ids: ArrayLike | None = None
     contexts: Contexts = None
+    candidates: Candidates = None
 
 
 class Closed(NamedTuple):
@@ -96,6 +101,17 @@ class ServedModel:
         """Whether probabilities depend on the context, and so have to be worked out for each decision."""
         return self.layout.columns > 0
 
+    @property
+    def takes_candidates(self) -> bool:
+        return self.is_personal and isinstance(self.engine.encoder, HashEncoder)
+
+    def start_from(self, bandit: bytes) -> None:
+        """Take what a saved bandit has learned. It has the same algorithm, and its arms come first here."""
+        layout, active = self.layout, self.active  # With no priors: the bandit's own history replaces them.
+        with saved.reading(io.BytesIO(bandit), saved.BANDIT, "the warm start") as file:
+            self.engine.restore(file.header, file.restore)
+        self.change_arms(layout, active)
+
     def change_arms(self, layout: Layout, active: Sequence[int]) -> None:
         """Add arms, or change which are in play, keeping what was learned. An arm takes one prior."""
         priors = {arm: prior for arm, prior in layout.priors.items() if arm not in self._primed}
@@ -110,10 +126,12 @@ class ServedModel:
         """Learn one batch. Call it on schedule even with no events, since silence teaches too."""
         if not self.algorithm.learns_early:
             columns = self._columns(*closed[:3])
-            self._teach_whole(self._encode(closed.contexts, len(columns[0])), *columns)
+            self._teach(served_kernels.learn_whole, self._encode(closed.contexts, len(columns[0])), columns)
         else:
             begun, changed = self._columns(*opened[:2]), self._columns(*revised[:5])
             contexts = self._encode(opened.contexts, len(begun[0]))
+            if any(opened.candidates or ()):
+                self.engine.take_candidates()
             if hasattr(self.engine.policy, "revise"):
                 self._learn_whole_trials(now, opened, contexts, revised)
             else:
@@ -134,9 +152,19 @@ class ServedModel:
         self._run[served_kernels.weigh](self.engine.load(context, False), eligible, self._batch, floor, out)
         return out
 
+    def weigh_candidates(self, offered: Sequence[Any], floor: float, context: object) -> Floats:
+        """`weigh` for arms that come with a request, each a name, features and a payout."""
+        out, length = np.empty(len(offered)), self.engine.load(context, False)
+        self._run_over(offered, served_kernels.weigh, length, all_arms(len(out)), self._batch, floor, out)
+        return out
+
     def learned(self) -> state.Arrays:
         """The policy's learned arrays, by name."""
         return state.learned(self.engine.policy)
+
+    def held_to_bytes(self) -> bytes:
+        """The trials that are waiting to be learned, which a model that only decides can do without."""
+        return self._young.to_bytes()
 
     def to_bytes(self) -> bytes:
         file = io.BytesIO()
@@ -145,7 +173,6 @@ class ServedModel:
             "interval": self.interval,
             "batch": self._batch,
             "primed": sorted(self._primed),
-            "young": self._young.saved(),
         }
         saved.write(
             file, _FORMAT, self.algorithm, self.engine.header() | header, self._parts(self.engine.policy)
@@ -153,7 +180,7 @@ class ServedModel:
         return file.getvalue()
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
+    def from_bytes(cls, data: bytes, held: bytes = b"") -> Self:
         model = cls.__new__(cls)
         with saved.reading(io.BytesIO(data), _FORMAT, "the stored model") as file:
             header = file.header
@@ -161,8 +188,9 @@ class ServedModel:
             arms = header["arms"] if isinstance(header["arms"], int) else len(header["arms"])
             model._open_trials = new_open_trials(arms, model.window, model.interval, file.algorithm)
             model._batch, model._primed = float(header["batch"]), set(header["primed"])
-            model._young.restore(header["young"])
             model.engine.restore(header, lambda policy: file.restore(model._parts(policy)))
+        if held:
+            model._young.restore(held)
         return model
 
     def _prepare(self, algorithm: Algorithm, window: float, interval: float) -> None:
@@ -180,13 +208,18 @@ class ServedModel:
             self._bound = Bound(self.engine.policy, self._open_trials, self.engine.chooser.context)
         return self._bound
 
+    def _run_over(self, offered: Sequence[Any], kernel: Callable[..., None], *arguments: Any) -> None:
+        policy = with_candidates(self.engine.policy, self.engine.take_candidates().encode_arms(offered))
+        self._run.instead(kernel, (policy, *self._run.parts[1:]), *arguments)
+
     def _learn_whole_trials(
         self, now: float, opened: Opened, contexts: list[list[float]], revised: Revised
     ) -> None:
-        if np.size(opened.arms):
-            trials = zip(*(np.asarray(column).tolist() for column in opened[:4]), contexts, strict=True)
-            for arm, time, trial, probability, context in trials:
-                self._young.open(trial, Young(int(arm), time, probability, context, 0.0))
+        if contexts:
+            begun = (np.asarray(column).tolist() for column in opened[:4])
+            trials = zip(*begun, contexts, opened.candidates or [None] * len(contexts), strict=True)
+            for arm, time, trial, probability, context, candidate in trials:
+                self._young.open(trial, Young(int(arm), float(time), probability, context, candidate))
         late = []
         if np.size(revised.arms):
             changes = zip(
@@ -195,16 +228,31 @@ class ServedModel:
             )
             late = [row for row, change in enumerate(changes) if not self._young.revise(*change)]
         if ripe := self._young.ripe(now, self.window):
-            arms, _, probabilities, pairs, rewards = zip(*ripe, strict=True)
-            self._teach_whole(pairs, *self._columns(arms, rewards, probabilities))
+            arms, _, probabilities, pairs, offered, rewards = zip(*ripe, strict=True)
+            self._teach(
+                served_kernels.learn_whole, pairs, self._columns(arms, rewards, probabilities), offered
+            )
         if late:
-            raw = revised.contexts and [revised.contexts[row] for row in late]
+            raw, shown = (given and [given[row] for row in late] for given in revised[-2:])
             columns = self._columns(revised.arms, revised.before, revised.after, revised.probabilities)
-            rows = pair_rows(self._encode(raw, len(late), learn=False))
-            self._run[served_kernels.revise](rows, *(column[late] for column in columns))
+            encoded = self._encode(raw, len(late), learn=False)
+            self._teach(served_kernels.revise, encoded, [column[late] for column in columns], shown)
 
-    def _teach_whole(self, contexts: Sequence[list[float]], arms: Integers, *numbers: Floats) -> None:
-        self._run[served_kernels.learn_whole](pair_rows(contexts), not self.algorithm.refits, arms, *numbers)
+    def _teach(
+        self,
+        kernel: Callable[..., None],
+        contexts: Sequence[list[float]],
+        columns: Sequence[Any],
+        candidates: Candidates = None,
+    ) -> None:
+        flags = [not self.algorithm.refits] if kernel is served_kernels.learn_whole else []
+        if candidates and (rows := [row for row, each in enumerate(candidates) if each]):
+            given = pair_rows(contexts[row] for row in rows), *flags, np.arange(len(rows))
+            offered = [(*candidates[row], 1.0) for row in rows]
+            self._run_over(offered, kernel, *given, *(column[rows] for column in columns[1:]))
+            rows = [row for row, each in enumerate(candidates) if not each]
+            contexts, columns = [contexts[row] for row in rows], [column[rows] for column in columns]
+        self._run[kernel](pair_rows(contexts), *flags, *columns)
 
     def _encode(self, contexts: Contexts, count: int, learn: bool = True) -> list[list[float]]:
         if contexts is None or self.engine.encoder is None:
@@ -217,7 +265,8 @@ class ServedModel:
         except InputError:
             # It is in the log already, and refusing it now would stop all learning.
             return []
-        return list(self.engine.chooser.context[:length].tolist())
+        pairs: list[float] = self.engine.chooser.context[:length].tolist()
+        return pairs
 
     def _columns(self, arms: ArrayLike, *others: ArrayLike) -> tuple[Any, ...]:
         numbers, columns = (

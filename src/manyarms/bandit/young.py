@@ -3,9 +3,12 @@
 import math
 from typing import Any, NamedTuple
 
+import msgspec
+
 _MOST_HELD = 20_000
 _SHARE_AWAITED = 0.9
 _BANDS_PER_DOUBLING = 2
+_SHORTEST_WAIT = 1e-6  # In update intervals.
 
 
 class Young(NamedTuple):
@@ -13,11 +16,12 @@ class Young(NamedTuple):
     time: float
     probability: float
     context: list[float]  # Encoded.
-    reward: float
+    candidate: Any  # Its name and features, if the arm came with the request.
+    reward: float = 0.0
 
 
 class YoungTrials:
-    """A trial waits for as long as 90% of rewards have taken. Later ones reach the policy as revisions."""
+    """A trial waits about as long as 90% of rewards have taken. Later ones reach the policy as revisions."""
 
     def __init__(self, interval: float) -> None:
         self._interval = interval
@@ -29,7 +33,7 @@ class YoungTrials:
 
     def revise(self, trial: int, delay: float, reward: float) -> bool:
         """Note a reward. Say whether its trial is still held, and so will be learned with it."""
-        band = math.ceil(_BANDS_PER_DOUBLING * math.log2(max(delay / self._interval, 1.0)))
+        band = math.floor(_BANDS_PER_DOUBLING * math.log2(max(delay / self._interval, _SHORTEST_WAIT)))
         self._delays[band] = self._delays.get(band, 0) + 1
         if trial in self._held:
             self._held[trial] = self._held[trial]._replace(reward=reward)
@@ -44,12 +48,11 @@ class YoungTrials:
         ]
         return [self._held.pop(trial) for trial in trials]
 
-    def saved(self) -> Any:
-        return {"held": list(self._held.items()), "delays": list(self._delays.items())}
+    def to_bytes(self) -> bytes:
+        return msgspec.msgpack.encode((self._held, self._delays))
 
-    def restore(self, saved: Any) -> None:
-        self._held = {trial: Young(*young) for trial, young in saved["held"]}
-        self._delays = dict(saved["delays"])
+    def restore(self, saved: bytes) -> None:
+        self._held, self._delays = msgspec.msgpack.decode(saved, type=tuple[dict[int, Young], dict[int, int]])
 
     def _wait(self) -> float:
         left = _SHARE_AWAITED * sum(self._delays.values())

@@ -31,6 +31,7 @@ def serve(
     retain: str | None = None,
     keep_unit_ids: bool = False,
     overwrite: bool = False,
+    warm_starts: Annotated[tuple[str, ...], Parameter(name="--warm-start", show_default=False)] = (),
     plugins: Plugins = (),
     as_json: AsJson = False,
 ) -> None:
@@ -58,13 +59,17 @@ def serve(
         Store units' ids as they are, and not only as keyed hashes.
     overwrite
         Use the file as it is, even where that undoes a change made since.
+    warm_starts
+        A saved bandit for an experiment to start from: FILE, or EXPERIMENT=FILE if there are several.
     """
     import logging
 
     from manyarms.live import keys
     from manyarms.live.catalogue import Catalogue, keep_unit_ids_from_now
+    from manyarms.live.changes import Editor
     from manyarms.live.files import apply_file
     from manyarms.spec.experiment import read_experiments
+    from manyarms.store import experiments
     from manyarms.web import server
     from manyarms.web.options import LOCAL_PROXIES, Options
 
@@ -80,6 +85,10 @@ def serve(
                 connection, os.environ, opened.key_file, exposed=not server.is_loopback(listener)
             )
             tell(apply_file(connection, definitions, time.time(), overwrite))
+            with connection.writing():
+                for given in warm_starts:
+                    names = [definition.id for definition in definitions] or experiments.names(connection)
+                    Editor(connection, time.time(), "file").warm_start(*_warm_start(given, names))
             keep_unit_ids_from_now(connection, keep_unit_ids)
             catalogue = Catalogue(connection)
             catalogue.refresh(connection)
@@ -105,6 +114,15 @@ def serve(
         logging.getLogger("manyarms").setLevel(logging.INFO)
         options = Options(opened, workers, origins, (*LOCAL_PROXIES, *proxies), browser_rate, period)
         server.run(options, listener, announce)
+
+
+def _warm_start(given: str, names: list[str]) -> tuple[str, Path]:
+    for name in names:
+        if given.startswith(f"{name}="):
+            return name, Path(given.removeprefix(f"{name}=")).expanduser()
+    if len(names) != 1:
+        raise InputError(f"--warm-start should be EXPERIMENT=FILE, naming one of {brief(names)}")
+    return names[0], Path(given)
 
 
 def _origin(text: str) -> str:

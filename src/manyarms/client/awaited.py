@@ -26,6 +26,7 @@ class AsyncClient:
         context: Any = None,
         *,
         among: Sequence[Arm] | None = None,
+        candidates: Mapping[Arm, Any] | None = None,
         fallback: Arm | None = None,
         force: Arm | None = None,
         user_agent: str | None = None,
@@ -36,11 +37,37 @@ class AsyncClient:
             unit,
             context,
             among=among,
+            candidates=calls.listed(candidates),
             force=force,
             user_agent=user_agent,
             await_exposure=await_exposure,
         )
         return await self._send(calls.deciding(body, fallback, self.timeout))
+
+    async def rank(
+        self,
+        experiment: str,
+        count: int,
+        unit: str | int | None = None,
+        context: Any = None,
+        *,
+        among: Sequence[Arm] | None = None,
+        candidates: Mapping[Arm, Any] | None = None,
+        fallback: Sequence[Arm] | None = None,
+        user_agent: str | None = None,
+        await_exposure: bool | None = None,
+    ) -> list[LiveDecision]:
+        body = calls.ask(
+            experiment,
+            unit,
+            context,
+            count=count,
+            among=among,
+            candidates=calls.listed(candidates),
+            user_agent=user_agent,
+            await_exposure=await_exposure,
+        )
+        return await self._send(calls.ranking(body, fallback, self.timeout))
 
     async def decide_many(
         self,

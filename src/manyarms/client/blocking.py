@@ -31,6 +31,7 @@ class Client:
         context: Any = None,
         *,
         among: Sequence[Arm] | None = None,
+        candidates: Mapping[Arm, Any] | None = None,
         fallback: Arm | None = None,
         force: Arm | None = None,
         user_agent: str | None = None,
@@ -42,11 +43,38 @@ class Client:
             unit,
             context,
             among=among,
+            candidates=calls.listed(candidates),
             force=force,
             user_agent=user_agent,
             await_exposure=await_exposure,
         )
         return self._send(calls.deciding(body, fallback, self.timeout))
+
+    def rank(
+        self,
+        experiment: str,
+        count: int,
+        unit: str | int | None = None,
+        context: Any = None,
+        *,
+        among: Sequence[Arm] | None = None,
+        candidates: Mapping[Arm, Any] | None = None,
+        fallback: Sequence[Arm] | None = None,
+        user_agent: str | None = None,
+        await_exposure: bool | None = None,
+    ) -> list[LiveDecision]:
+        """The top `count` arms without repeats. Each is a decision of its own, to be rewarded."""
+        body = calls.ask(
+            experiment,
+            unit,
+            context,
+            count=count,
+            among=among,
+            candidates=calls.listed(candidates),
+            user_agent=user_agent,
+            await_exposure=await_exposure,
+        )
+        return self._send(calls.ranking(body, fallback, self.timeout))
 
     def decide_many(
         self,

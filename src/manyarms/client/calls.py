@@ -88,7 +88,7 @@ class Call(Generic[T]):
         self._path, self._content, self._read, self._give_up = f"/v1/{name}", _encode(body), read, give_up
         self._timeout = timeout + (_BATCH_SECONDS if "items" in body else 0.0)
         # Rewards carry ids, and an exposure counts once. A decision may start a trial each time.
-        self._is_repeatable = not name.startswith("decide")
+        self._is_repeatable = not name.startswith(("decide", "rank"))
         self._outcome: httpx.Response | httpx.RequestError | None = None
 
     def attempts(self) -> Iterator[tuple[float, dict[str, Any]]]:
@@ -138,6 +138,18 @@ def ask(experiment: str, unit: object, context: object, **more: Any) -> dict[str
     return {name: value for name, value in given.items() if value is not None}
 
 
+def listed(candidates: Mapping[Arm, Any] | None) -> list[dict[str, Any]] | None:
+    """From each name and its features, or its `ma.Candidate`."""
+    if candidates is None:
+        return None
+    if not isinstance(candidates, Mapping):
+        raise InputError("candidates should map each name to its features, or to an ma.Candidate")
+    return [
+        {"name": name, **(given._asdict() if hasattr(given, "payout") else {"features": given})}
+        for name, given in candidates.items()
+    ]
+
+
 def asks(
     experiment: str, units: Iterable[object], contexts: Iterable[object] | None, **more: Any
 ) -> list[Any]:
@@ -164,6 +176,17 @@ def reward_event(id: object = None, **fields: Any) -> dict[str, Any] | None:
 
 def deciding(body: dict[str, Any], fallback: Arm | None, timeout: float) -> Call[LiveDecision]:
     return Call("decide", body, timeout, _decision, lambda cause: _fall_back(fallback, cause))
+
+
+def ranking(body: dict[str, Any], fallback: Sequence[Arm] | None, timeout: float) -> Call[list[LiveDecision]]:
+    if isinstance(fallback, str | int):
+        raise InputError("a ranking's fallback should be a list of arms")
+
+    def give_up(cause: str) -> list[LiveDecision]:
+        shown: Sequence[Arm | None] = [None] if fallback is None else fallback[: body["count"]]
+        return [_fall_back(arm, cause) for arm in shown]
+
+    return Call("rank", body, timeout, lambda reply: list(map(_decision, reply["ranking"])), give_up)
 
 
 def deciding_many(

@@ -2,20 +2,29 @@
 
 import itertools
 import json
-import logging
-import threading
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from manyarms.bandit.served import ServedModel
-from manyarms.core.arrays import Floats
+from manyarms.core.arrays import Arms, Floats
 from manyarms.inference.conclude import favour_contenders
+from manyarms.live.loading import Loader
 from manyarms.live.plan import Plan
 from manyarms.store.learning import Snapshot
 
 _KEPT_CHANCES = 200_000  # Over the splits that one experiment remembers.
-_log = logging.getLogger("manyarms")
+
+
+def edges_of(probabilities: list[float]) -> list[float]:
+    """To bisect with a number from 0 to 1."""
+    edges, last = list(itertools.accumulate(probabilities)), len(probabilities) - 1
+    # Rounding must not leave a gap at the end, nor give it to an arm with no chance.
+    while not probabilities[last]:
+        last -= 1
+    edges[last:] = [2.0] * (len(edges) - last)
+    return edges
 
 
 class Split:
@@ -24,52 +33,30 @@ class Split:
     __slots__ = ("arms", "edges", "id", "model", "probabilities", "stored")
 
     def __init__(self, arms: Sequence[int], probabilities: Floats, model: int) -> None:
-        self.arms, self.model = arms, model
+        self.arms, self.model = np.array(arms, dtype=np.uint32), model
         self.probabilities: list[float] = probabilities.tolist()
-        self.edges = list(itertools.accumulate(self.probabilities))
-        # Rounding must not leave a gap at the end, nor give it to an arm with no chance.
-        last = int(np.flatnonzero(probabilities)[-1])
-        self.edges[last:] = [2.0] * (len(arms) - last)
+        self.edges = edges_of(self.probabilities)
         self.id, self.stored = 0, 0.0
-
-
-class Kernels:
-    """Loads each kind of model's compiled code. Unless told to wait, it does so away from requests."""
-
-    def __init__(self, wait: bool) -> None:
-        self._wait = wait
-        self._ready: dict[tuple[int, int], bool] = {}
-
-    def are_ready(self, plan: Plan, snapshot: Snapshot) -> bool:
-        key = (plan.run, snapshot.revision)
-        if not self._wait and key not in self._ready:
-            self._ready[key] = False
-            threading.Thread(target=self._load, args=(key, snapshot.model), daemon=True).start()
-        return self._wait or self._ready[key]
-
-    def _load(self, key: tuple[int, int], saved: bytes) -> None:
-        try:
-            model = ServedModel.from_bytes(saved)
-            model.probabilities(model.active, 0.0)
-        except Exception:
-            _log.exception("cannot load a published model; its published weights are used instead")
-        else:
-            self._ready[key] = True
 
 
 class Allocation:
     """One plan with one snapshot. The probabilities that are logged are always those drawn from."""
 
-    def __init__(self, plan: Plan, snapshot: Snapshot | None, kernels: Kernels | None = None) -> None:
-        self._plan, self._snapshot, self._kernels = plan, snapshot, kernels
+    def __init__(self, plan: Plan, snapshot: Snapshot | None, loader: Loader | None = None) -> None:
+        self._plan, self._snapshot, self._loader = plan, snapshot, loader
         published = json.loads(snapshot.weights) if snapshot else {"arms": [], "weights": [], "beaten": []}
         self._weights = dict(zip(published["arms"], published["weights"], strict=True))
-        self._beaten = published["beaten"]
-        self._model: ServedModel | None = None
+        self.is_personal: bool = published.get("personal", False)
+        self._floor = 0.0 if plan.algorithm.fixed_split else plan.serving.floor
+        self._contenders: Floats | None = None
+        if plan.serving.goal == "conclude" and not plan.algorithm.fixed_split:
+            self._contenders = np.ones(len(plan.roster))
+            self._contenders[published["beaten"]] = 0.0
         self._splits: dict[tuple[int, ...], Split] = {}
         self._kept = 0
 
     def split(self, eligible: tuple[int, ...]) -> Split:
+        """The chances for a request with no context."""
         if (split := self._splits.get(eligible)) is not None:
             return split
         weights, is_final = self._weigh(eligible)
@@ -81,6 +68,23 @@ class Allocation:
             self._kept += len(eligible) + 10
         return split
 
+    def personal_model(self) -> ServedModel | None:
+        model = self._model()[0] if self.is_personal else None
+        return model if model and model.is_personal else None
+
+    def weigh_for(self, model: ServedModel, eligible: Arms, context: object) -> Floats:
+        if self._contenders is None:
+            return model.weigh(eligible, self._floor, context)
+        return self._mix(eligible, model.weigh(eligible, 0.0, context))
+
+    def weigh_candidates(self, model: ServedModel | None, offered: Sequence[Any], context: object) -> Floats:
+        if model and model.takes_candidates:
+            return model.weigh_candidates(offered, self._floor, context)
+        return np.full(len(offered), 1.0 / len(offered))
+
+    def _model(self) -> tuple[ServedModel | None, bool]:
+        return self._loader.model(self._snapshot) if self._loader and self._snapshot else (None, False)
+
     def _weigh(self, eligible: tuple[int, ...]) -> tuple[Floats, bool]:
         """The algorithm's probabilities, and whether they will be the same if asked for again."""
         even = 1.0 / len(eligible)
@@ -88,19 +92,14 @@ class Allocation:
         if self._snapshot is None or eligible == tuple(self._weights):
             return weights, True
         is_known = all(arm in self._weights for arm in eligible)
-        if is_known and self._kernels and self._kernels.are_ready(self._plan, self._snapshot):
-            self._model = self._model or ServedModel.from_bytes(self._snapshot.model)
-            return self._model.probabilities(eligible, 0.0), True
+        model, is_latest = self._model() if is_known else (None, False)
+        if model and eligible[-1] < model.layout.arms:
+            return model.probabilities(eligible, 0.0), is_latest
         # Until the model has loaded, or the learner has heard of a new arm, the published weights will do.
         total = weights.sum()
         return (weights / total if total > 0.0 else np.full(len(eligible), even)), not is_known
 
-    def _mix(self, eligible: tuple[int, ...], weights: Floats) -> Floats:
-        serving = self._plan.serving
-        if self._plan.algorithm.fixed_split:
-            return weights
-        if serving.goal == "conclude":
-            contenders = np.ones(len(self._plan.roster))
-            contenders[self._beaten] = 0.0
-            favour_contenders(contenders, np.array(eligible, dtype=np.uint32), weights)
-        return (1.0 - serving.floor) * weights + serving.floor / len(eligible)
+    def _mix(self, eligible: tuple[int, ...] | Arms, weights: Floats) -> Floats:
+        if self._contenders is not None:
+            favour_contenders(self._contenders, np.asarray(eligible, dtype=np.uint32), weights)
+        return (1.0 - self._floor) * weights + self._floor / len(eligible)

@@ -1,7 +1,8 @@
 """A process's copy in memory of the experiments, their snapshots and the store's settings."""
 
-from manyarms.live.allocation import Allocation, Kernels
+from manyarms.live.allocation import Allocation
 from manyarms.live.identity import Identity
+from manyarms.live.loading import Loader
 from manyarms.live.plan import Plan, unknown_experiment
 from manyarms.store import experiments, learning, settings
 from manyarms.store.contract import Connection
@@ -21,13 +22,13 @@ def keep_unit_ids_from_now(connection: Connection, keep: bool) -> None:
 
 
 class Catalogue:
-    def __init__(self, connection: Connection, kernels: Kernels | None = None) -> None:
+    def __init__(self, connection: Connection, loader: Loader | None = None) -> None:
         self.identity = read_identity(connection)
         self.plans: dict[str, Plan] = {}
         self.by_run: dict[int, Plan] = {}
         self.keys: list[settings.Key] = []
         self.keeps_unit_ids = False
-        self._kernels = kernels
+        self._loader = loader
         self._snapshots: dict[int, learning.Snapshot] = {}
         self._allocations: dict[int, Allocation] = {}
         self._revision, self._published = -1, 0
@@ -40,11 +41,12 @@ class Catalogue:
             self.keys = settings.read_keys(connection)
             self.keeps_unit_ids = bool(settings.read_setting(connection, _KEEP_UNIT_IDS))
             self._revision = counters.revision
-        if counters.published > self._published and self._kernels:
+        if counters.published > self._published and self._loader:
             for snapshot in learning.published_since(connection, self._published):
                 if snapshot.run in self.by_run:
                     self._snapshots[snapshot.run] = snapshot
                     self._allocations.pop(snapshot.run, None)
+                    self._loader.notice(snapshot, self.allocation(self.by_run[snapshot.run]).is_personal)
             self._published = counters.published
 
     def refresh(self, connection: Connection) -> None:
@@ -58,13 +60,14 @@ class Catalogue:
 
     def allocation(self, plan: Plan) -> Allocation:
         if plan.run not in self._allocations:
-            self._allocations[plan.run] = Allocation(plan, self._snapshots.get(plan.run), self._kernels)
+            self._allocations[plan.run] = Allocation(plan, self._snapshots.get(plan.run), self._loader)
         return self._allocations[plan.run]
 
     def _take(self, plan: Plan) -> None:
         if earlier := self.plans.get(plan.id):
             del self.by_run[earlier.run]
             self._allocations.pop(earlier.run, None)
-            if earlier.run != plan.run:
+            if earlier.run != plan.run and self._loader:
                 self._snapshots.pop(earlier.run, None)
+                self._loader.drop(earlier.run)
         self.plans[plan.id] = self.by_run[plan.run] = plan

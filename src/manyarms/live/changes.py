@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from manyarms.core.errors import InputError, brief
@@ -9,9 +10,10 @@ from manyarms.live.clock import written
 from manyarms.live.differences import summarise
 from manyarms.live.errors import ConflictError, StaleError
 from manyarms.live.plan import Plan, read_plan, validated
+from manyarms.live.warm_starts import warmed
 from manyarms.spec import limits
 from manyarms.spec.experiment import Experiment
-from manyarms.store import experiments, rewards
+from manyarms.store import experiments, rewards, trials
 from manyarms.store.contract import Connection
 from manyarms.store.settings import next_revision
 
@@ -42,7 +44,19 @@ class Editor:
                     f"the metric {name!r} has rewards that were combined by {combine}; "
                     "give the new metric another name, or reset the experiment first"
                 )
+        repriced = any(
+            old.payout != new.payout for old, new in zip(plan.roster, changed.roster, strict=False)
+        )
+        if repriced and not changed.algorithm.applies_payouts and trials.last(self.connection, plan.run):
+            raise ConflictError(
+                f"{changed.algorithm.id} learns rewards times payouts, so its payouts cannot change; "
+                "use auto, or reset the experiment first"
+            )
         return self._record(plan, changed, summarise(plan.definition, definition))
+
+    def warm_start(self, experiment: str, file: Path) -> Plan:
+        plan = self._read(experiment)
+        return self._record(plan, warmed(self.connection, plan, file, self.now), f"started from {file.name}")
 
     def pause(self, experiment: str) -> Plan:
         plan = self._read(experiment)

@@ -1,7 +1,7 @@
 """Decisions. They are made under the write lock, so two requests for a new unit cannot both start a trial."""
 
-from bisect import bisect
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from manyarms.core.errors import InputError
@@ -9,12 +9,14 @@ from manyarms.live.crawlers import is_crawler
 from manyarms.live.errors import ForbiddenError
 from manyarms.live.identity import share
 from manyarms.live.journal import Journal, Reply, random_words
+from manyarms.live.menus import NO_CHANCES, ArmMenu, CandidateMenu, Menu, read_candidate
 from manyarms.live.plan import Plan
-from manyarms.live.requests import Ask, context_text
+from manyarms.live.requests import Ask, RankingAsk, context_text
 from manyarms.store import trials
 from manyarms.store.trials import Trial
 
 _TO_UNIT_INTERVAL = 2.0**-53
+POSITION_KEY = "_position"
 
 
 def decide(journal: Journal, asks: Sequence[Ask]) -> list[Reply | InputError]:
@@ -36,15 +38,17 @@ def decide(journal: Journal, asks: Sequence[Ask]) -> list[Reply | InputError]:
             answers = _Decider(journal, plan).answer([asks[place] for place in group])
         for place, answer in zip(group, answers, strict=True):
             if from_browser and isinstance(answer, dict):
-                del answer["probability"]
+                for each in answer.get("ranking", [answer]):
+                    del each["probability"]
             replies[place] = answer
     return replies
 
 
 class _Decider:
+    _words: Iterator[int]
+
     def __init__(self, journal: Journal, plan: Plan) -> None:
         self._journal, self._plan, self._identity = journal, plan, journal.catalogue.identity
-        self._allocation = journal.catalogue.allocation(plan)
         self._halt = plan.halt(journal.now)
         self._sticky, self._traffic, self._holdout = (
             plan.serving.sticky,
@@ -53,7 +57,7 @@ class _Decider:
         )
         self._earlier: dict[int | None, list[Any]] = {}
         self._rows: list[tuple[Any, ...]] = []
-        self._usual = self._allocation.split(plan.active)
+        self._usual = ArmMenu(journal, plan, plan.active)
 
     def answer(self, asks: list[Ask]) -> list[Reply | InputError]:
         hashed, journal = self._identity.unit, self._journal
@@ -63,69 +67,94 @@ class _Decider:
             units = [key for key in keys if key is not None]
             for trial in trials.of_units(journal.connection, self._plan.run, units, after):
                 self._earlier.setdefault(trial.unit, []).append(trial)
-        words = iter(random_words(2 * len(asks)))
+        self._words = iter(random_words(2 * len(asks)))
         replies: list[Reply | InputError] = []
-        for ask, key, token, chance in zip(asks, keys, words, words, strict=True):
+        for ask, key in zip(asks, keys, strict=True):
             try:
-                replies.append(self._answer(ask, key, token >> 1 or 1, (chance >> 11) * _TO_UNIT_INTERVAL))
+                if isinstance(ask, RankingAsk):
+                    replies.append({"ranking": self._rank(ask, key)})
+                else:
+                    replies.append(self._answer(ask, key, self._menu(ask), ask.context, 0))
             except InputError as error:
                 replies.append(error)
         self._flush()
         return replies
 
-    def _answer(self, ask: Ask, key: int | None, token: int, chance: float) -> Reply:
-        plan, journal = self._plan, self._journal
-        if ask.from_browser and (ask.among is not None or ask.await_exposure):
-            raise ForbiddenError("the browser key cannot pass among or await_exposure")
-        context = "" if ask.context is None else context_text(ask.context)
+    def _menu(self, ask: Ask) -> Menu:
+        if ask.from_browser and (ask.among is not None or ask.candidates or ask.await_exposure):
+            raise ForbiddenError("the browser key cannot pass among, candidates or await_exposure")
+        if ask.candidates:
+            if ask.among is not None or ask.force is not None:
+                raise InputError("candidates: these take the place of the arms, so leave out among and force")
+            return CandidateMenu(self._journal, self._plan, ask.candidates)
+        if ask.among is None or ask.force is not None:
+            return self._usual
+        return ArmMenu(self._journal, self._plan, self._among(ask.among))
+
+    def _rank(self, ask: RankingAsk, key: int | None) -> list[Reply]:
+        """Each position is a trial among the arms that are left. Being high up is no merit of the arm's."""
         if ask.force is not None:
-            return self._without_trial(self._forced(ask), "forced")
+            raise InputError("force: a ranking cannot be forced")
+        menu, ranking = self._menu(ask), list[Reply]()
+        given = ask.context or {}
+        context = given if isinstance(given, dict) else {f"[{place}]": x for place, x in enumerate(given)}
+        count = min(ask.count, len(menu))
+        context_text(context | {POSITION_KEY: str(count)})  # If any is too large, nothing is stored.
+        self._words = itertools.chain(random_words(2 * count), self._words)
+        for position in range(1, count + 1):
+            menu = menu.without(ranking[-1]["arm"]) if ranking else menu
+            ranking.append(self._answer(ask, key, menu, context | {POSITION_KEY: str(position)}, position))
+        return ranking
+
+    def _answer(self, ask: Ask, key: int | None, menu: Menu, context: Any, position: int) -> Reply:
+        plan, journal = self._plan, self._journal
+        written = "" if context is None else context_text(context)
+        if ask.force is not None:
+            return self._without_trial((self._forced(ask), ""), "forced")
         if key is None and (self._sticky or self._traffic < 1.0 or self._holdout):
             raise InputError(
                 "unit: this is required, since the experiment is sticky or takes a share of units"
             )
-        eligible = plan.active if ask.among is None else self._among(ask.among)
         if self._halt:
-            arm = (
-                plan.chosen if plan.chosen is not None and plan.chosen in eligible else self._first(eligible)
-            )
-            return self._without_trial(arm, self._halt)
+            return self._without_trial(menu.default(), self._halt)
         if ask.user_agent and is_crawler(ask.user_agent):
-            return self._without_trial(self._first(eligible), "crawler")
-        if key in self._earlier and (trial := self._standing(key, eligible, ask.await_exposure)):
-            row = trial.link if trial.link and not trial.held else trial.id
-            return self._reply(self._identity.decision(row, trial.token), trial.arm, trial.probability)
-        if self._traffic < 1.0 and share("traffic", plan.id, str(ask.unit)) >= self._traffic:
-            return self._without_trial(self._first(eligible), "outside-traffic")
-
-        if self._holdout and share("holdout", plan.id, str(ask.unit)) < self._holdout:
-            arm, probability, stored = self._first(eligible), 1.0, 0
-        else:
-            split = self._usual if ask.among is None else self._allocation.split(eligible)
-            place = bisect(split.edges, chance)
-            arm, probability, stored = (
-                eligible[place],
-                split.probabilities[place],
-                journal.store(split, plan.run),
+            return self._without_trial(menu.default(), "crawler")
+        if key in self._earlier and (trial := self._standing(key, menu, position, ask.await_exposure)):
+            decision = self._identity.decision(
+                trial.link if trial.link and not trial.held else trial.id, trial.token
             )
+            return self._reply(decision, trial.arm, trial.candidate, trial.probability)
+        if self._traffic < 1.0 and share("traffic", plan.id, str(ask.unit)) >= self._traffic:
+            return self._without_trial(menu.default(), "outside-traffic")
+
+        token, chance = next(self._words) >> 1 or 1, (next(self._words) >> 11) * _TO_UNIT_INTERVAL
+        if self._holdout and share("holdout", plan.id, str(ask.unit)) < self._holdout:
+            holdout, (arm, candidate), probability, split, own = 1, menu.default(), 1.0, 0, NO_CHANCES
+        else:
+            holdout, (arm, candidate, probability, split, own) = 0, menu.draw(context, chance)
         number = journal.counters.trials = journal.counters.trials + 1
         text = str(ask.unit) if key is not None and journal.catalogue.keeps_unit_ids else ""
         # A plain tuple of a Trial's fields, with whole numbers for flags: the driver is slower with others.
         fields = (
-            *(number, plan.run, journal.now, key, token, arm, probability),
-            *(stored, 0 if stored else 1, 1 if ask.await_exposure else 0, 0, "", context, text),
+            *(number, plan.run, journal.now, key, token, arm, probability, split, holdout),
+            *(1 if ask.await_exposure else 0, 0, "", written, text, own, position, candidate),
         )
         self._rows.append(fields)
         if self._sticky:
             self._earlier.setdefault(key, []).append(fields)
-        return self._reply(self._identity.decision(number, token), arm, probability)
+        return self._reply(self._identity.decision(number, token), arm, candidate, probability)
 
-    def _standing(self, key: int | None, eligible: tuple[int, ...], ahead: bool) -> Trial | None:
+    def _standing(self, key: int | None, menu: Menu, position: int, ahead: bool) -> Trial | None:
         """The unit's latest decision that still holds. Being given it now counts as its exposure."""
         journal = self._journal
         for trial in map(Trial._make, reversed(self._earlier[key])):
             holds = self._sticky == "forever" or journal.is_open(self._plan, trial, journal.now)
-            if holds and trial.arm in eligible and not (trial.held and trial.link):
+            if (
+                holds
+                and trial.position == position
+                and menu.offers(trial)
+                and not (trial.held and trial.link)
+            ):
                 if trial.held and not ahead:
                     self._flush()
                     trial = journal.expose(trial, journal.now)
@@ -144,15 +173,13 @@ class _Decider:
             raise ForbiddenError("the browser key can force only an arm that is in play")
         return self._plan.number(ask.force)
 
-    def _first(self, eligible: tuple[int, ...]) -> int:
-        return next(arm for arm in self._plan.in_play if arm in eligible)
-
-    def _reply(self, decision: str | None, arm: int, probability: float) -> Reply:
+    def _reply(self, decision: str | None, arm: int, candidate: str, probability: float) -> Reply:
         shown = self._plan.roster[arm]
-        return {"decision": decision, "arm": shown.name, "value": shown.value, "probability": probability}
+        name, value = (read_candidate(candidate)[0], None) if candidate else (shown.name, shown.value)
+        return {"decision": decision, "arm": name, "value": value, "probability": probability}
 
-    def _without_trial(self, arm: int, reason: str) -> Reply:
-        return self._reply(None, arm, 1.0) | {"reason": reason}
+    def _without_trial(self, shown: tuple[int, str], reason: str) -> Reply:
+        return self._reply(None, *shown, 1.0) | {"reason": reason}
 
     def _flush(self) -> None:
         if self._rows:

@@ -1,6 +1,6 @@
 """A run's evidence for a verdict: each trial, with the probabilities that it was drawn with."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,15 +20,26 @@ def read_ledger(plan: Plan, stored: bytes) -> Ledger:
     return Ledger.from_bytes(stored) if stored else Ledger(1, 1 + len(plan.measures))
 
 
-def vectors(connection: Connection, splits: Integers, arms: int) -> Iterator[tuple[slice, Floats, Integers]]:
-    """For each stretch of these trials: its distinct vectors of probabilities, and which is each trial's."""
+def vectors(
+    connection: Connection, splits: Integers, own: Sequence[bytes], arms: int
+) -> Iterator[tuple[slice, Floats, Integers]]:
+    """For each stretch of these trials: its vectors of probabilities, and which is each trial's.
+
+    A trial that has chances of its `own` takes only the eligible arms from its split.
+    """
     size = max(_CELLS // arms, 1)
     for start in range(0, len(splits), size):
         part = slice(start, start + size)
         numbers, rows = np.unique(splits[part], return_inverse=True)
-        distinct = np.zeros((len(numbers), arms))
+        distinct, is_eligible = np.zeros((len(numbers), arms)), np.zeros((len(numbers), arms), dtype=bool)
         for number, (eligible, probabilities) in trials.read_splits(connection, numbers.tolist()).items():
-            distinct[np.searchsorted(numbers, number), eligible] = probabilities
+            row = np.searchsorted(numbers, number)
+            distinct[row, eligible], is_eligible[row, eligible] = probabilities, True
+        if packed := b"".join(own[part]):
+            is_own = np.array([bool(chances) for chances in own[part]])
+            distinct = distinct[rows]
+            distinct[is_eligible[rows] & is_own[:, None]] = np.frombuffer(packed)
+            rows = np.arange(len(rows))
         yield part, distinct, rows
 
 

@@ -1,5 +1,6 @@
 """A run's log as a table, with one row per trial."""
 
+import json
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,6 +12,7 @@ from manyarms.core.files import PathLike
 from manyarms.live import evidence, totals
 from manyarms.live.catalogue import read_identity
 from manyarms.live.identity import unit_label
+from manyarms.live.menus import read_candidate
 from manyarms.live.plan import Plan, read_plan
 from manyarms.live.rewarding import read_earned
 from manyarms.store import experiments, trials
@@ -79,17 +81,22 @@ class _Sheet:
             **dict.fromkeys(figures, "number"),
             "context": "text",
         }
+        self._has_features = plan.algorithm.reads == "hashes"
+        if self._has_features:
+            self.columns["candidate_features"] = "text"
 
     def cells(self, rows: list[Trial], sealed: int, now: float) -> list[Any]:
         rules, decision = self._plan.rules, self._identity.decision
         times = np.array([row.time for row in rows])
         earned = {text: read_earned(text) for text in {row.earned for row in rows}}
         composite = {text: rules.reward(each) for text, each in earned.items()}
+        offered = [read_candidate(row.candidate) or (self._names[row.arm], None) for row in rows]
+        described = [features and json.dumps(features, ensure_ascii=False) for _, features in offered]
         return [
             [decision(row.link or row.id, row.token) if row.token else None for row in rows],
             times,
             [row.unit_text or self._known.get(row.unit) or unit_label(row.unit) for row in rows],
-            [self._names[row.arm] for row in rows],
+            [str(name) for name, _ in offered],
             [row.probability for row in rows],
             totals.period_of(times),
             ["holdout" if row.holdout else "bandit" for row in rows],
@@ -98,11 +105,14 @@ class _Sheet:
             *([earned[row.earned].get(name, 0.0) for row in rows] for name in self._metrics),
             *self._chances(rows).T,
             [row.context or None for row in rows],
+            *([[text or None for text in described]] if self._has_features else []),
         ]
 
     def _chances(self, rows: list[Trial]) -> Floats:
-        parts = evidence.vectors(self._connection, np.array([row.split for row in rows]), len(self._names))
+        splits, own = np.array([row.split for row in rows]), [row.chances for row in rows]
+        parts = evidence.vectors(self._connection, splits, own, len(self._names))
         chances = np.vstack([distinct[places] for _, distinct, places in parts])
         # A trial in the holdout has no split.
         chances[np.arange(len(rows)), [row.arm for row in rows]] = [row.probability for row in rows]
+        chances[[bool(row.candidate) for row in rows]] = 0.0
         return chances

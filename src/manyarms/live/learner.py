@@ -11,7 +11,7 @@ from manyarms.live.catalogue import Catalogue
 from manyarms.live.clock import Clock
 from manyarms.live.plan import Plan
 from manyarms.live.study import Study
-from manyarms.store import experiments, learning, rewards, trials
+from manyarms.store import experiments, learning, parcels, rewards, trials
 from manyarms.store.contract import Connection, Store, StoreError
 from manyarms.store.learning import Learned, Snapshot, Update
 
@@ -34,12 +34,16 @@ class Learner:
             int, tuple[float, int]
         ] = {}  # The time and revision at which a run was up to date.
         self._last_event: dict[int, float] = {}
+        self._runs: set[int] = set()
         self.failures: dict[str, str] = {}
 
     def step(self) -> bool:
         """Update each experiment that is due, and say whether all are up to date. Each fails alone."""
         self.catalogue.refresh(self._connection)
-        self._studies = {run: study for run, study in self._studies.items() if run in self.catalogue.by_run}
+        if self._runs != (runs := self.catalogue.by_run.keys()):
+            self._studies = {run: study for run, study in self._studies.items() if run in runs}
+            learning.drop_earlier_runs(self._connection, runs)
+            self._runs = set(runs)
         up_to_date = True
         for plan in self.catalogue.plans.values():
             now = self._clock()
@@ -120,15 +124,29 @@ class Learner:
     def _commit(self, plan: Plan, study: Study, position: int) -> None:
         connection, model, done = self._connection, study.model, study.done
         assert model is not None
-        saved = model.to_bytes()
         chances = model.probabilities(model.active, 0.0)
         if not abs(chances.sum() - 1.0) < 1e-6:
             raise ArithmeticError(f"the algorithm's probabilities add up to {chances.sum()}")
         contenders = study.ledger.contenders(model.active)
         beaten = [arm for arm in model.active if not contenders[arm]]
-        weights = {"arms": model.active, "weights": chances.tolist(), "beaten": beaten}
+        weights = {
+            "arms": model.active,
+            "weights": chances.tolist(),
+            "beaten": beaten,
+            "personal": model.is_personal,
+        }
+        saved, held = (
+            parcels.pack(connection, plan.run, part) for part in (model.to_bytes(), model.held_to_bytes())
+        )
         learned = Learned(
-            plan.run, done.number, plan.recipe, saved, study.totals.to_bytes(), study.ledger.to_bytes()
+            plan.run,
+            done.number,
+            plan.recipe,
+            saved,
+            held,
+            study.totals.to_bytes(),
+            study.ledger.to_bytes(),
+            b"",
         )
         periods = {period: totals.to_bytes() for period, totals in study.periods.items()}
         with connection.writing():
@@ -141,6 +159,7 @@ class Learner:
                 )
                 learning.publish(connection, snapshot)
         study.periods = {}
+        learning.sweep(connection, plan.run)
 
 
 def learn_unless_served(store: Store, connection: Connection, plan: Plan, clock: Clock = time.time) -> bool:

@@ -6,6 +6,8 @@ BATCH_BYTES = 4 * 2**20
 BATCH_ITEMS = 1_000
 CONTEXT_BYTES = 16 * 2**10
 CONTEXT_NESTING = 8
+CANDIDATES = 10_000
+POSITIONS = 50
 ID_CHARACTERS = 1_000  # A unit, an event's id or an experiment's.
 USER_AGENT_CHARACTERS = 500  # The rest is not looked at.
 

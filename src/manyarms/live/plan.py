@@ -24,7 +24,9 @@ from manyarms.store.contract import Connection
 State = Literal["running", "paused", "concluded"]
 
 # Names that an export's other columns have, or could have.
-_TAKEN = re.compile(r"(?i)(decision|time|unit|arm|period|group|status|reward|context)$|probability|metric_")
+_TAKEN = re.compile(
+    r"(?i)(decision|time|unit|arm|period|group|status|reward|context)$|probability|metric_|candidate_"
+)
 
 
 def validated(given: Any) -> Experiment:
@@ -32,6 +34,11 @@ def validated(given: Any) -> Experiment:
         return Experiment.model_validate(given)
     except ValidationError as error:
         raise Source(given).error(*first_problem(error)) from None
+
+
+def written_out(algorithm: Algorithm) -> str:
+    """An algorithm as a file would give it, leaving out the settings that are at their defaults."""
+    return json.dumps({"id": algorithm.id, **algorithm.model_dump(mode="json", exclude_defaults=True)})
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,7 @@ class Plan:
     state: State = "running"
     chosen: int | None = None
     revision: int = 0
+    warm_start: tuple[str, ...] = ()  # A saved bandit's digest, and its algorithm.
 
     @property
     def id(self) -> str:
@@ -67,6 +75,10 @@ class Plan:
     @cached_property
     def algorithm(self) -> Algorithm:
         return self.definition.variants[0]
+
+    @cached_property
+    def starts_warm(self) -> bool:
+        return self.warm_start[1:] == (written_out(self.algorithm),)
 
     @cached_property
     def layout(self) -> Layout:
@@ -95,6 +107,7 @@ class Plan:
             self.rules.window,
             self.rules.metrics,
             self.serving.update_every,
+            self.warm_start,
         )
         return hashlib.sha256(json.dumps(learning, sort_keys=True).encode()).hexdigest()[:16]
 
@@ -131,6 +144,7 @@ class Plan:
                 "retired": sorted(self.retired),
                 "state": self.state,
                 "chosen": self.chosen,
+                "warm_start": self.warm_start,
             }
         )
 
@@ -153,6 +167,7 @@ class Plan:
             stored["state"],
             stored["chosen"],
             change.revision,
+            tuple(stored["warm_start"]),
         )
 
     @cached_property

@@ -7,7 +7,9 @@ import msgspec
 from msgspec import Meta, Struct
 
 from manyarms.core.errors import InputError, brief, suggest
+from manyarms.core.layout import MOST_FEATURES
 from manyarms.core.rewards import LARGEST_VALUE
+from manyarms.features.raw import LARGEST_NUMBER
 from manyarms.live import limits
 from manyarms.live.errors import TooLargeError
 from manyarms.spec.limits import ARMS
@@ -15,6 +17,18 @@ from manyarms.spec.limits import ARMS
 Whole = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 Text = Annotated[str, Meta(min_length=1, max_length=limits.ID_CHARACTERS)]
 Id = Text | Whole  # 7 and "7" are the same.
+
+
+_Number = Annotated[float, Meta(gt=-LARGEST_NUMBER, lt=LARGEST_NUMBER)]
+_Feature = str | _Number | bool | Annotated[list[str], Meta(max_length=MOST_FEATURES)] | None
+
+
+class Candidate(Struct, forbid_unknown_fields=True, gc=False):
+    """An arm that comes with the request, for the algorithm `hashed`."""
+
+    name: Id
+    features: Annotated[dict[str, _Feature], Meta(max_length=MOST_FEATURES)] | None = None
+    payout: Annotated[float, Meta(gt=0, le=LARGEST_NUMBER)] = 1.0
 
 
 class Ask(Struct, forbid_unknown_fields=True, gc=False):
@@ -29,6 +43,13 @@ class Ask(Struct, forbid_unknown_fields=True, gc=False):
     force: Id | None = None
     user_agent: str | None = None
     await_exposure: bool = False
+    candidates: Annotated[list[Candidate], Meta(min_length=1, max_length=limits.CANDIDATES)] | None = None
+
+
+class RankingAsk(Ask, kw_only=True, gc=False):
+    """A request for the top `count` arms, without repeats."""
+
+    count: Annotated[int, Meta(ge=1, le=limits.POSITIONS)]
 
 
 class Event(Struct, forbid_unknown_fields=True, gc=False):
@@ -67,6 +88,10 @@ class PastExposure(Exposure, gc=False):
 
 
 class BrowserAsk(Ask, gc=False):
+    from_browser = True
+
+
+class BrowserRankingAsk(RankingAsk, gc=False):
     from_browser = True
 
 

@@ -133,7 +133,8 @@ class _Joiner:
             still_open = (
                 [t for t in begun if self._journal.is_open(plan, t, time)] if plan.serving.sticky else []
             )
-            targets += [(plan, trial) for trial in still_open or begun[:1]]
+            latest = begun[: begun[0].position or 1] if begun else []  # All of a ranking.
+            targets += [(plan, trial) for trial in still_open or latest]
         return targets, awaits_exposure
 
     def _admit_browser(self, event: Event) -> None:

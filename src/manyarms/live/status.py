@@ -33,7 +33,7 @@ def describe(plan: Plan, now: float) -> dict[str, Any]:
 
 
 def chances(plan: Plan, snapshot: learning.Snapshot | None, now: float) -> dict[int, float]:
-    """Each arm's chance for a new unit that is neither outside the traffic nor in the holdout."""
+    """Each arm's chance for a new unit with no context, neither outside the traffic nor in the holdout."""
     if plan.halt(now):
         return {plan.in_play[0] if plan.chosen is None else plan.chosen: 1.0}
     return dict(zip(plan.active, Allocation(plan, snapshot).split(plan.active).probabilities, strict=True))
@@ -57,6 +57,8 @@ def status(connection: Connection, experiment: str, now: float) -> dict[str, Any
             "updated": written(snapshot.time) if snapshot else None,
             "rebuilding": snapshot is not None and (recipe != plan.recipe or number < snapshot.number),
             "holdout": _figures(plan, found.table[:, totals.HOLDOUT].sum(axis=1).tolist()),
+            "candidates": _figures(plan, found.table[:, totals.CANDIDATES].sum(axis=1).tolist()),
+            "personal": Allocation(plan, snapshot).is_personal,
             "rewards": {each.name.lower(): found.statuses[each] for each in Status}
             | {"unattributed": unattributed},
         }

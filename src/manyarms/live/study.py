@@ -3,24 +3,22 @@
 An update's bounds are in the log before it is learned, so learning it again gives the same result.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from manyarms.bandit.served import Closed, Opened, Revised, ServedModel
-from manyarms.core.arrays import Floats, Integers
+from manyarms.core.arrays import Floats
 from manyarms.core.rewards import Earned
-from manyarms.live import evidence, totals
+from manyarms.live import batches, evidence, totals
+from manyarms.live.batches import Batch
 from manyarms.live.plan import Plan
 from manyarms.live.rewarding import read_earned
 from manyarms.live.totals import Totals
-from manyarms.store import experiments, learning, rewards, trials
+from manyarms.store import experiments, learning, rewards
 from manyarms.store.contract import Connection
 from manyarms.store.learning import Update
-
-_OPENED = trials.Pages("time", "arm", "holdout", "split", "probability")
-_CLOSED = trials.Pages("time", "arm", "holdout", "probability", "split", "earned")
 
 
 class Study:
@@ -37,7 +35,7 @@ class Study:
         self._arms = plan
         self._batch: list[Any] = [Opened(), Revised(), Closed()]
         if stored := learning.read_learned(connection, plan.run):
-            self.model = ServedModel.from_bytes(stored.model)
+            self.model = ServedModel.from_bytes(stored.model, stored.held)
             self.totals = Totals.from_bytes(stored.totals, len(self._metrics))
             self.ledger = evidence.read_ledger(plan, stored.ledger)
             self.done = learning.updates_from(connection, plan.run, stored.number, 1)[0]
@@ -46,11 +44,11 @@ class Study:
     def learn(self, update: Update) -> None:
         connection, run, done = self._connection, self.plan.run, self.done
         model = self._model_for(update)
-        for rows in _OPENED(connection, run, done.trial, update.trial):
+        for rows in batches.PAGES(connection, run, done.trial, update.trial):
             self._queue(model, 0, self._open(rows), update)
         for revisions in rewards.revisions(connection, run, done.reward, update.reward):
             self._queue(model, 1, self._revise(revisions), update)
-        for rows in _CLOSED(connection, run, done.sealed, update.sealed):
+        for rows in batches.PAGES(connection, run, done.sealed, update.sealed):
             self._queue(model, 2, self._close(rows), update)
         self._teach(model, update.time)
         for status, count in rewards.count_statuses(connection, run, done.reward, update.reward).items():
@@ -65,6 +63,8 @@ class Study:
             self.model = ServedModel(
                 plan.algorithm, layout, active, plan.rules.window, plan.serving.update_every
             )
+            if plan.starts_warm:
+                self.model.start_from(learning.read_warm_start(self._connection, plan.id))
         elif before is not self._arms and (before.roster, before.active) != (self._arms.roster, active):
             self.model.change_arms(layout, active)
         return self.model
@@ -88,45 +88,57 @@ class Study:
         self._batch = [Opened(), Revised(), Closed()]
 
     def _open(self, rows: list[Any]) -> Opened:
-        ids, times, arms, groups, splits, probabilities = _columns(rows, "ifiiif")
-        self._count([totals.OPENED], times, groups, arms, np.ones((1, len(rows))))
-        learned = groups == totals.BANDIT
-        arms, times = arms[learned], times[learned]
-        for part, *chances in evidence.vectors(self._connection, splits[learned], self.ledger.arms):
-            self.ledger.open(arms[part], *chances)
-        self.totals.span = self.totals.span or times[:1].tolist()
-        return Opened(arms, times, ids[learned], probabilities[learned])
+        begun, _ = batches.of_trials(rows)
+        self._count([totals.OPENED], begun, np.ones((1, len(rows))))
+        compared = begun.only(begun.groups == totals.BANDIT)
+        for part, *chances in self._vectors(compared):
+            self.ledger.open(compared.arms[part], *chances)
+        self.totals.span = self.totals.span or compared.began[:1].tolist()
+        taught = begun.only(self._is_taught(begun))
+        return Opened(
+            taught.arms, taught.began, taught.ids, taught.probabilities, taught.contexts, taught.candidates
+        )
 
     def _revise(self, revisions: list[rewards.Revision]) -> Revised:
-        _, times, _, _, began, arms, probabilities, groups, ids = _columns(revisions, "-f--fifii")
+        changed = batches.of_revisions(revisions)
         before = self._values([revision.before for revision in revisions])
         after = self._values([revision.after for revision in revisions])
-        self._count([totals.REWARD_SO_FAR, *self._metric_rows(False)], began, groups, arms, after - before)
-        learned = groups == totals.BANDIT
-        columns = arms, np.maximum(times - began, 0.0), before[0], after[0], probabilities, ids
-        return Revised(*(column[learned] for column in columns))
+        self._count([totals.REWARD_SO_FAR, *self._metric_rows(False)], changed, after - before)
+        delays = np.maximum([revision.time for revision in revisions] - changed.began, 0.0)
+        taught = changed.only(kept := self._is_taught(changed))
+        return Revised(
+            taught.arms,
+            delays[kept],
+            before[0, kept],
+            after[0, kept],
+            taught.probabilities,
+            taught.ids,
+            taught.contexts,
+            taught.candidates,
+        )
 
     def _close(self, rows: list[Any]) -> Closed:
-        _, times, arms, groups, probabilities, splits, _ = _columns(rows, "-fiifi-")
-        values = self._values([row[-1] for row in rows])
+        ended, earned = batches.of_trials(rows)
+        values = self._values(earned)
         amounts = np.vstack([np.ones(len(rows)), values[0] ** 2, values])
-        self._count(
-            [totals.CLOSED, totals.SQUARES, totals.REWARD, *self._metric_rows(True)],
-            times,
-            groups,
-            arms,
-            amounts,
-        )
-        learned = groups == totals.BANDIT
-        arms, times, values = arms[learned], times[learned], values[: 1 + len(self.plan.measures), learned]
-        for part, distinct, places in evidence.vectors(self._connection, splits[learned], self.ledger.arms):
-            self.ledger.close(
-                arms[part], values.T[part], distinct, places, periods=totals.period_of(times[part])
-            )
-        self.totals.span[1:] = times[-1:].tolist() or self.totals.span[1:]
-        return Closed(arms, values[0], probabilities[learned])
+        self._count([totals.CLOSED, totals.SQUARES, totals.REWARD, *self._metric_rows(True)], ended, amounts)
+        values = values[: 1 + len(self.plan.measures)]
+        compared = ended.only(kept := ended.groups == totals.BANDIT)
+        values, periods = values[:, kept], totals.period_of(compared.began)
+        for part, *chances in self._vectors(compared):
+            self.ledger.close(compared.arms[part], values.T[part], *chances, periods=periods[part])
+        self.totals.span[1:] = compared.began[-1:].tolist() or self.totals.span[1:]
+        return Closed(compared.arms, values[0], compared.probabilities, compared.contexts)
 
-    def _values(self, texts: list[str]) -> Floats:
+    def _is_taught(self, batch: Batch) -> Any:
+        if self.plan.algorithm.reads == "hashes":
+            return batch.groups != totals.HOLDOUT
+        return batch.groups == totals.BANDIT
+
+    def _vectors(self, batch: Batch) -> Iterator[tuple[slice, Any, Any]]:
+        return evidence.vectors(self._connection, batch.splits, batch.chances, self.ledger.arms)
+
+    def _values(self, texts: Sequence[str]) -> Floats:
         """A column for each trial: its composite reward, then each metric's raw value."""
         places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
         distinct = np.array([self._row(read_earned(text)) for text in places])
@@ -138,24 +150,13 @@ class Study:
     def _metric_rows(self, closed: bool) -> list[int]:
         return [totals.metric_row(place, closed) for place in range(len(self._metrics))]
 
-    def _count(
-        self, rows: list[int], began: Floats, groups: Integers, arms: Integers, amounts: Floats
-    ) -> None:
+    def _count(self, rows: list[int], batch: Batch, amounts: Floats) -> None:
+        groups, arms = batch.groups, batch.arms
         self.totals.add(rows, groups, arms, amounts)
-        periods = totals.period_of(began)
+        periods = totals.period_of(batch.began)
         for period in np.unique(periods).tolist():
             if period not in self.periods:
                 stored = learning.read_period(self._connection, self.plan.run, period)
                 self.periods[period] = Totals.from_bytes(stored, len(self._metrics))
             inside = periods == period
             self.periods[period].add(rows, groups[inside], arms[inside], amounts[:, inside])
-
-
-def _columns(rows: Sequence[Sequence[Any]], kinds: str) -> list[Any]:
-    """Each column as an array of whole numbers (i) or floats (f), or left out (-)."""
-    return [
-        None
-        if kind == "-"
-        else np.array([row[place] for row in rows], np.int64 if kind == "i" else np.float64)
-        for place, kind in enumerate(kinds)
-    ]

@@ -17,7 +17,9 @@ PERIOD_SECONDS = 3600.0
 OPENED, CLOSED, REWARD_SO_FAR, REWARD, SQUARES = range(5)
 _FIRST_METRIC = 5
 
-BANDIT, HOLDOUT = 0, 1
+# Groups of trials. The last had arms that came with their requests, and counts them all as arm 0.
+BANDIT, HOLDOUT, CANDIDATES = range(3)
+_GROUPS = 3
 
 
 def period_of(times: Floats) -> Integers:
@@ -33,7 +35,7 @@ class Totals:
     """`table[row, group, arm]`. Metrics are in order of name."""
 
     def __init__(self, metrics: int) -> None:
-        self.table: NDArray[np.float64] = np.zeros((metric_row(metrics, False), 2, 0))
+        self.table: NDArray[np.float64] = np.zeros((metric_row(metrics, False), _GROUPS, 0))
         self.statuses = [0] * len(Status)
         self.span: list[float] = []  # When the first trial began and, once one has closed, the last that has.
 
@@ -42,7 +44,7 @@ class Totals:
         width = self.widen(int(arms.max()) + 1).table.shape[2]
         cells = groups * width + arms
         for row, weights in zip(rows, amounts, strict=True):
-            self.table[row] += np.bincount(cells, weights, 2 * width).reshape(2, width)
+            self.table[row] += np.bincount(cells, weights, _GROUPS * width).reshape(_GROUPS, width)
 
     @property
     def days(self) -> float:

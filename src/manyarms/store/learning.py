@@ -1,12 +1,14 @@
 """What the learner writes: the bounds of each update, its state and totals, and its snapshots."""
 
-from collections.abc import Mapping
+import zlib
+from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from manyarms.store import parcels
 from manyarms.store.contract import Connection
-from manyarms.store.schema import models, periods, snapshots, updates
+from manyarms.store.schema import models, periods, snapshots, updates, warm_starts
 from manyarms.store.settings import read_counters
 from manyarms.store.sql import delete_where, given
 
@@ -27,9 +29,11 @@ class Learned(NamedTuple):
     run: int
     number: int  # The last update that it holds.
     recipe: str  # The settings that it depends on.
-    model: bytes
+    model: bytes  # Written as a parcel, like `held`, and read unpacked.
+    held: bytes
     totals: bytes
     ledger: bytes
+    insights: bytes
 
 
 class Snapshot(NamedTuple):
@@ -39,7 +43,7 @@ class Snapshot(NamedTuple):
     revision: int
     time: float
     weights: str
-    model: bytes
+    model: bytes  # A parcel.
 
 
 _u, _m, _p, _s = updates.c, models.c, periods.c, snapshots.c
@@ -50,6 +54,13 @@ _LEARNED = sa.select(models).where(_m.run == given("run"))
 _POSITION = sa.select(_m.number, _m.recipe).where(_m.run == given("run"))
 _TOTALS = sa.select(_m.number, _m.recipe, _m.totals).where(_m.run == given("run"))
 _LEDGER = sa.select(_m.ledger).where(_m.run == given("run"), _m.recipe == given("recipe"))
+_INSIGHTS = sa.select(_m.insights).where(_m.run == given("run"), _m.recipe == given("recipe"))
+_PARCELS = sa.union_all(
+    *(sa.select(column).where(column.table.c.run == given("run")) for column in (_m.model, _m.held, _s.model))
+)
+_RUNS = sa.union(sa.select(_m.run), sa.select(_s.run))
+_WARM_START = sa.select(warm_starts.c.bandit).where(warm_starts.c.experiment == given("experiment"))
+_DROP_WARM_START = delete_where(warm_starts, "experiment")
 _PERIOD = sa.select(_p.totals).where(_p.run == given("run"), _p.period == given("period"))
 _PERIODS = (
     sa.select(_p.period, _p.totals)
@@ -58,7 +69,7 @@ _PERIODS = (
 )
 _PUBLISHED = sa.select(snapshots).where(_s.published > given("published"))
 _SNAPSHOT = sa.select(snapshots).where(_s.run == given("run"))
-_ADD = {table: table.insert() for table in (updates, models, periods, snapshots)}
+_ADD = {table: table.insert() for table in (updates, models, periods, snapshots, warm_starts)}
 _DROP = {table: delete_where(table, "run") for table in (models, periods, snapshots)}
 _DROP_PERIOD = delete_where(periods, "run", "period")
 
@@ -76,8 +87,12 @@ def add_update(connection: Connection, update: Update) -> None:
 
 
 def read_learned(connection: Connection, run: int) -> Learned | None:
-    row: Any = connection.one(_LEARNED, run=run)
-    return row and Learned._make(row)
+    if (row := connection.one(_LEARNED, run=run)) is None:
+        return None
+    found = Learned._make(row)
+    return found._replace(
+        model=parcels.unpack(connection, found.model), held=parcels.unpack(connection, found.held)
+    )
 
 
 def position(connection: Connection, run: int) -> tuple[int, str]:
@@ -91,6 +106,34 @@ def read_totals(connection: Connection, run: int) -> tuple[int, str, bytes]:
 
 def read_ledger(connection: Connection, run: int, recipe: str) -> bytes:
     return bytes((connection.one(_LEDGER, run=run, recipe=recipe) or (b"",))[0])
+
+
+def read_insights(connection: Connection, run: int, recipe: str) -> bytes:
+    return bytes((connection.one(_INSIGHTS, run=run, recipe=recipe) or (b"",))[0])
+
+
+def sweep(connection: Connection, run: int) -> None:
+    """Delete the models that newer ones have replaced. Call this outside any transaction."""
+    parcels.sweep(connection, run, [parcel for (parcel,) in connection.all(_PARCELS, run=run)])
+
+
+def drop_earlier_runs(connection: Connection, current: Container[int]) -> None:
+    """A run that was reset keeps its log, and has no more use for its models."""
+    for (run,) in connection.all(_RUNS):
+        if run not in current:
+            with connection.writing():
+                connection.run(_DROP[models], run=run)
+                connection.run(_DROP[snapshots], run=run)
+            sweep(connection, run)
+
+
+def read_warm_start(connection: Connection, experiment: str) -> bytes:
+    return zlib.decompress(connection.one(_WARM_START, experiment=experiment)[0])
+
+
+def write_warm_start(connection: Connection, experiment: str, bandit: bytes) -> None:
+    connection.run(_DROP_WARM_START, experiment=experiment)
+    connection.many(_ADD[warm_starts], [(experiment, zlib.compress(bandit, 1))])
 
 
 def write_learned(connection: Connection, learned: Learned, by_period: Mapping[int, bytes]) -> None:

@@ -29,6 +29,8 @@ class Revision(NamedTuple):
     probability: float
     holdout: int
     trial: int
+    context: str
+    candidate: str
 
 
 _c = rewards.c
@@ -46,6 +48,7 @@ _ANY_ACCEPTED = (
 _t = trials.c
 _REVISIONS = (
     sa.select(_c.id, _c.time, _c.before, _c.after, _t.time, _t.arm, _t.probability, _t.holdout, _t.id)
+    .add_columns(_t.context, _t.candidate)
     .join_from(rewards, trials, _t.id == _c.trial)
     .where(*_IN_RANGE, _ACCEPTED)
     .order_by(_c.id)

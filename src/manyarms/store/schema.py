@@ -59,6 +59,9 @@ trials = _table(
     earned=str,
     context=str,
     unit_text=str,
+    chances=bytes,
+    position=int,
+    candidate=str,
 )
 sa.Index("trials_by_run", trials.c.run).ddl_if(dialect="sqlite")
 _has_unit = trials.c.unit.is_not(None)
@@ -90,9 +93,21 @@ sa.Index(
 updates = _table(
     "updates", 2, run=int, number=int, time=float, revision=int, trial=int, reward=int, sealed=int
 )
-models = _table("models", run=int, number=int, recipe=str, model=bytes, totals=bytes, ledger=bytes)
+models = _table(
+    "models",
+    run=int,
+    number=int,
+    recipe=str,
+    model=bytes,
+    held=bytes,
+    totals=bytes,
+    ledger=bytes,
+    insights=bytes,
+)
 periods = _table("periods", 2, run=int, period=int, totals=bytes)
 snapshots = _table(
     "snapshots", run=int, published=int, number=int, revision=int, time=float, weights=str, model=bytes
 )
 sa.Index("snapshots_by_publication", snapshots.c.published)
+pieces = _table("pieces", 3, run=int, parcel=int, place=int, data=bytes)
+warm_starts = _table("warm_starts", experiment=str, bandit=bytes)

@@ -37,6 +37,9 @@ class Trial(NamedTuple):
     earned: str  # JSON, or empty. The rewards' log has the same figures.
     context: str
     unit_text: str
+    chances: bytes  # Where they depended on the context: its own probabilities, for the split's arms.
+    position: int  # In a ranking, from 1; otherwise 0.
+    candidate: str  # JSON, if the arm came with the request: its name and features. `arm` is then 0.
 
 
 _c = trials.c

@@ -14,6 +14,7 @@ from manyarms.spec.experiment import Experiment
 _REFERENCE = "#/components/schemas/{name}"
 _SUMMARIES = {
     "decide": "Choose an arm for a unit",
+    "rank": "Rank the top arms for a unit, with a trial for each position",
     "reward": "Report a reward",
     "expose": "Report that a decision made ahead of time was shown",
 }
@@ -29,6 +30,10 @@ class Decision(Struct):
     reason: str | UnsetType = UNSET
 
 
+class Ranking(Struct):
+    ranking: list[Decision]
+
+
 class Receipt(Struct):
     status: Literal["accepted", "duplicate", "late", "unmatched"]
 
@@ -39,11 +44,21 @@ class Refusal(Struct):
 
 def describe(app: FastAPI) -> dict[str, Any]:
     described = get_openapi(title="manyarms", version=version("manyarms"), routes=app.routes)
-    kinds = (requests.Ask, requests.Event, requests.Exposure, Decision, Receipt, Refusal)
-    (ask, event, exposure, decision, receipt, refusal), schemas = msgspec.json.schema_components(
+    kinds = (
+        requests.Ask,
+        requests.Event,
+        requests.Exposure,
+        Decision,
+        Receipt,
+        Refusal,
+        requests.RankingAsk,
+        Ranking,
+    )
+    (ask, event, exposure, decision, receipt, refusal, *ranking), schemas = msgspec.json.schema_components(
         kinds, ref_template=_REFERENCE
     )
     calls = {"decide": (ask, decision), "reward": (event, receipt), "expose": (exposure, receipt)}
+    calls["rank"] = ranking[0], ranking[1]
     paths: dict[str, Any] = {}
     for name, (given, reply) in calls.items():
         paths[f"/v1/{name}"] = _call(name, _SUMMARIES[name], given, reply)

@@ -1,4 +1,4 @@
-"""The calls that visitors cause: decide, reward and expose. They are plain ASGI, for speed."""
+"""The calls that visitors cause: decide, rank, reward and expose. They are plain ASGI, for speed."""
 
 import time
 from typing import Any, NamedTuple
@@ -29,6 +29,7 @@ _PREFLIGHT = [
 ]
 _CALLS: dict[str, tuple[Handler, type, type]] = {
     "decide": (decide, requests.Ask, requests.BrowserAsk),
+    "rank": (decide, requests.RankingAsk, requests.BrowserRankingAsk),
     "reward": (reward, requests.Event, requests.BrowserEvent),
     "expose": (expose, requests.Exposure, requests.BrowserExposure),
 }
@@ -94,6 +95,8 @@ class Traffic:
         else:
             valid = [decode(decoder, body)]
         if from_browser and route.handler is decide:
+            if more := sum(getattr(ask, "count", 1) - 1 for ask in valid):
+                self._spend(scope, more)
             for ask in valid:
                 ask.user_agent = given.get(b"user-agent", b"").decode("latin-1")
         replies = await worker.committer.submit(route.handler, valid, len(body), patience(given))

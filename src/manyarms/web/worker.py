@@ -6,11 +6,12 @@ import math
 import time
 from collections.abc import AsyncIterator
 
+from manyarms.core.errors import InputError
 from manyarms.live import keys
-from manyarms.live.allocation import Kernels
 from manyarms.live.catalogue import Catalogue
 from manyarms.live.committer import Committer, Replies, probe
 from manyarms.live.learner_process import learner_trouble
+from manyarms.live.loading import BackgroundLoader
 from manyarms.store.contract import Connection, StoreError
 from manyarms.web.meters import Meters
 from manyarms.web.options import Options
@@ -18,6 +19,7 @@ from manyarms.web.replies import UnauthorisedError
 
 _KEYS_SECONDS = 0.25  # How long a key can outlive its rotation.
 _PROBE_SECONDS = 1.0
+_FOLLOW_SECONDS = 0.25
 
 
 class Worker:
@@ -37,13 +39,23 @@ class Worker:
             contextlib.closing(store.connect()) as self._reader,
             contextlib.closing(store.connect()) as writer,
         ):
-            self.catalogue = Catalogue(self._reader, Kernels(wait=False))
+            self.catalogue = Catalogue(self._reader, BackgroundLoader(store))
             self.catalogue.refresh(self._reader)
             self.committer = Committer(writer, self.catalogue, self.options.clock)
+            following = asyncio.create_task(self._follow())
             try:
                 yield
             finally:
+                following.cancel()
                 await self.committer.close()
+
+    async def _follow(self) -> None:
+        """On a quiet site too, a new model is loaded before the next visitor comes."""
+        while True:
+            await asyncio.sleep(_FOLLOW_SECONDS)
+            # Requests meet the same fault, and report it.
+            with contextlib.suppress(StoreError, InputError):
+                self.catalogue.refresh(self._reader)
 
     def role(self, authorization: bytes | None) -> str:
         scheme, _, key = (authorization or b"").partition(b" ")

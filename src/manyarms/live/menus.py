@@ -1,0 +1,103 @@
+"""What one decision chooses from: some of the experiment's arms, or the candidates that a request brings."""
+
+from bisect import bisect
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from manyarms.core.errors import InputError, brief
+from manyarms.live.allocation import edges_of
+from manyarms.live.journal import Journal
+from manyarms.live.plan import Plan
+from manyarms.live.requests import Candidate
+from manyarms.store.trials import Trial
+
+# The arm, candidate, probability, split and chances, as a trial has them.
+Pick = tuple[int, str, float, int, bytearray]
+
+NO_CHANCES = bytearray()  # The driver binds these faster than bytes.
+
+
+def read_candidate(text: str) -> Any:
+    """Its name and features, or None for one of the experiment's arms."""
+    return msgspec.json.decode(text) if text else None
+
+
+class ArmMenu:
+    def __init__(self, journal: Journal, plan: Plan, eligible: tuple[int, ...]) -> None:
+        self._journal, self._plan, self._eligible = journal, plan, eligible
+        self._allocation = journal.catalogue.allocation(plan)
+        self._model = self._allocation.personal_model()
+        if self._model and eligible[-1] >= self._model.layout.arms:
+            self._model = None  # It has yet to hear of a new arm.
+
+    def __len__(self) -> int:
+        return len(self._eligible)
+
+    def default(self) -> tuple[int, str]:
+        """What is shown with no draw: the conclusion, or else the first."""
+        chosen = () if self._plan.chosen is None else (self._plan.chosen,)
+        return next(arm for arm in (*chosen, *self._plan.in_play) if arm in self._eligible), ""
+
+    def offers(self, trial: Trial) -> bool:
+        return trial.arm in self._eligible and not trial.candidate
+
+    def draw(self, context: object, chance: float) -> Pick:
+        split = self._allocation.split(self._eligible)
+        probabilities, edges, own = split.probabilities, split.edges, NO_CHANCES
+        if self._model and context:
+            weights = self._allocation.weigh_for(self._model, split.arms, context)
+            probabilities, own = weights.tolist(), bytearray(weights.data)
+            edges = edges_of(probabilities)
+        place = bisect(edges, chance)
+        return (
+            self._eligible[place],
+            "",
+            probabilities[place],
+            self._journal.store(split, self._plan.run),
+            own,
+        )
+
+    def without(self, name: object) -> "ArmMenu":
+        shown = self._plan.number(name)
+        return ArmMenu(self._journal, self._plan, tuple(arm for arm in self._eligible if arm != shown))
+
+
+class CandidateMenu:
+    def __init__(self, journal: Journal, plan: Plan, candidates: Sequence[Candidate]) -> None:
+        if plan.algorithm.reads != "hashes":
+            raise InputError(f"candidates: these need the algorithm hashed, not {plan.algorithm.id}")
+        self._journal, self._plan, self._candidates = journal, plan, candidates
+        self._names: set[str] = set()
+        for candidate in candidates:
+            if (name := str(candidate.name)) in self._names:
+                raise InputError(f"candidates: there are two named {brief(name)}")
+            self._names.add(name)
+
+    def __len__(self) -> int:
+        return len(self._candidates)
+
+    def default(self) -> tuple[int, str]:
+        return 0, self._text(0)
+
+    def offers(self, trial: Trial) -> bool:
+        return bool(trial.candidate) and str(read_candidate(trial.candidate)[0]) in self._names
+
+    def draw(self, context: object, chance: float) -> Pick:
+        allocation = self._journal.catalogue.allocation(self._plan)
+        offered = [(each.name, each.features, each.payout) for each in self._candidates]
+        probabilities = allocation.weigh_candidates(allocation.personal_model(), offered, context).tolist()
+        place = bisect(edges_of(probabilities), chance)
+        return 0, self._text(place), probabilities[place], 0, NO_CHANCES
+
+    def without(self, name: object) -> "CandidateMenu":
+        left = [each for each in self._candidates if str(each.name) != str(name)]
+        return CandidateMenu(self._journal, self._plan, left)
+
+    def _text(self, place: int) -> str:
+        candidate = self._candidates[place]
+        return msgspec.json.encode((candidate.name, candidate.features)).decode()
+
+
+Menu = ArmMenu | CandidateMenu
