@@ -45,7 +45,7 @@ def test_the_status_is_what_analyze_finds_in_an_export(service, tmp_path):
     assert found["winner"] == "b"
     export(service.connection, "x", tmp_path / "log.csv", service.now)
     analysed = ma.analyze(tmp_path / "log.csv").to_dict()
-    for about_the_file in ("reward", "method", "holdout_lift"):
+    for about_the_file in ("reward", "method"):
         del analysed[about_the_file]
     assert_within(analysed, found)
 

@@ -42,7 +42,11 @@ def test_traffic_moves_to_the_best_arm_as_the_simulator_predicts(tmp_path, proje
                 set_clock(step)
                 wait_for(lambda step=step: has_learned(names[0], step) and has_learned(names[-1], step))
             set_clock(middle := step + BATCH / 8)
-            asks = [{"experiment": name, "unit": step + n} for n in range(BATCH // 4) for name in names]
+            asks = [
+                {"experiment": name, "unit": f"{name} {step + n}"}
+                for n in range(BATCH // 4)
+                for name in names
+            ]
             for decided in server.batch("decide", asks):
                 shown.append(decided["arm"])
                 if decided["decision"] and random.random() < RATES[decided["arm"]]:

@@ -65,6 +65,10 @@ def _show(result: dict[str, Any]) -> None:
     console.print(f"{result['id']}: {result['reason'] or result['state']}, with {result['algorithm']}", table)
     console.print("Rewards: " + ", ".join(f"{count:,} {kind}" for kind, count in result["rewards"].items()))
     console.print(result["summary"])
+    if (lift := result["holdout_lift"]) and None not in (lift["lift_low"], lift["lift_high"]):
+        console.print(
+            "Lift over the holdout: {lift:+.1%}, from {lift_low:+.1%} to {lift_high:+.1%}".format(**lift)
+        )
     for warning in result["warnings"]:
         console.print(f"Warning: {warning['message']}")
     console.print()

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from manyarms.core.errors import InputError, brief
+from manyarms.core.errors import InputError, brief, suggest
 from manyarms.live.clock import written
 from manyarms.live.differences import summarise
 from manyarms.live.errors import ConflictError, StaleError
+from manyarms.live.exclusion import with_slots
 from manyarms.live.plan import Plan, read_plan, validated
 from manyarms.live.warm_starts import warmed
 from manyarms.spec import limits
@@ -34,9 +35,9 @@ class Editor:
             if len(experiments.names(self.connection)) >= limits.EXPERIMENTS:
                 raise ConflictError(f"the store is at its limit of {limits.EXPERIMENTS:,} experiments")
             run = experiments.begin_run(self.connection, definition.id, self.now)
-            return self._record(None, Plan(definition, run).redefined(definition), "created")
+            return self._record(None, self._redefined(Plan(definition, run), definition), "created")
         plan = self._read(definition.id)
-        changed = plan.redefined(definition)
+        changed = self._redefined(plan, definition)
         for name, rule in changed.rules.metrics.items():
             combine = plan.rules.metrics.get(name, rule).combine
             if combine != rule.combine and rewards.any_accepted(self.connection, plan.run, name):
@@ -77,7 +78,7 @@ class Editor:
         """Start again from nothing. The earlier run's rows stay in the log, and can earn no more."""
         plan = self._read(experiment)
         run = experiments.begin_run(self.connection, experiment, self.now)
-        return self._record(plan, replace(plan, run=run), "reset")
+        return self._record(plan, replace(plan, run=run, guarded=frozenset(), was_concluded=False), "reset")
 
     def add_arm(self, experiment: str, arm: Any) -> Plan:
         given = self._read(experiment).definition.given()
@@ -100,6 +101,29 @@ class Editor:
         if number not in resumed.active:
             raise ConflictError(f"the arm {brief(arm)} is no longer in the definition; add it again")
         return self._record(plan, resumed, f"resumed the arm {brief(arm)}")
+
+    def conclude_by_itself(self, experiment: str, arm: object) -> Plan:
+        plan = self._read(experiment)
+        concluded = replace(plan, state="concluded", chosen=plan.number(arm), was_concluded=True)
+        return self._record(plan, concluded, f"concluded on {brief(arm)}, the winner")
+
+    def guard(self, experiment: str, arm: int, metric: str) -> Plan:
+        plan = self._read(experiment)
+        paused = replace(plan, paused=plan.paused | {arm}, guarded=plan.guarded | {arm})
+        summary = f"paused the arm {brief(plan.roster[arm].name)}, which harms the guardrail {brief(metric)}"
+        return self._record(plan, paused, summary)
+
+    def _redefined(self, plan: Plan, definition: Experiment) -> Plan:
+        changed = plan.redefined(definition)
+        for name in changed.serving.same:
+            if str(name) not in changed.numbers:
+                raise InputError(
+                    f"{plan.id}: same: unknown arm {brief(name)}; {suggest(name, changed.numbers)}"
+                )
+        if changed.serving.auto_conclude and len({arm.payout or 1.0 for arm in definition.arms}) > 1:
+            raise InputError(f"{plan.id}: auto-conclude would ignore the arms' payouts, so leave it out")
+        kept = plan.slots if plan.serving.group == changed.serving.group else ()
+        return with_slots(self.connection, changed, kept)
 
     def _read(self, experiment: str) -> Plan:
         plan = read_plan(self.connection, experiment)

@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from manyarms.core.errors import InputError
+from manyarms.live import exclusion
 from manyarms.live.crawlers import is_crawler
 from manyarms.live.errors import ForbiddenError
 from manyarms.live.identity import share
 from manyarms.live.journal import Journal, Reply, random_words
 from manyarms.live.menus import NO_CHANCES, ArmMenu, CandidateMenu, Menu, read_candidate
 from manyarms.live.plan import Plan
-from manyarms.live.requests import Ask, RankingAsk, context_text
+from manyarms.live.requests import POSITION_KEY, Ask, RankingAsk, context_text
 from manyarms.store import trials
 from manyarms.store.trials import Trial
 
 _TO_UNIT_INTERVAL = 2.0**-53
-POSITION_KEY = "_position"
 
 
 def decide(journal: Journal, asks: Sequence[Ask]) -> list[Reply | InputError]:
@@ -50,11 +50,12 @@ class _Decider:
     def __init__(self, journal: Journal, plan: Plan) -> None:
         self._journal, self._plan, self._identity = journal, plan, journal.catalogue.identity
         self._halt = plan.halt(journal.now)
-        self._sticky, self._traffic, self._holdout = (
+        self._sticky, self._holdout, self._group = (
             plan.serving.sticky,
-            plan.serving.traffic,
             plan.serving.holdout,
+            plan.serving.group,
         )
+        self._takes_some = plan.serving.traffic < 1.0 or self._group is not None
         self._earlier: dict[int | None, list[Any]] = {}
         self._rows: list[tuple[Any, ...]] = []
         self._usual = ArmMenu(journal, plan, plan.active)
@@ -111,7 +112,7 @@ class _Decider:
         written = "" if context is None else context_text(context)
         if ask.force is not None:
             return self._without_trial((self._forced(ask), ""), "forced")
-        if key is None and (self._sticky or self._traffic < 1.0 or self._holdout):
+        if key is None and (self._sticky or self._takes_some or self._holdout):
             raise InputError(
                 "unit: this is required, since the experiment is sticky or takes a share of units"
             )
@@ -124,8 +125,10 @@ class _Decider:
                 trial.link if trial.link and not trial.held else trial.id, trial.token
             )
             return self._reply(decision, trial.arm, trial.candidate, trial.probability)
-        if self._traffic < 1.0 and share("traffic", plan.id, str(ask.unit)) >= self._traffic:
+        if self._takes_some and not exclusion.is_inside(plan, str(ask.unit)):
             return self._without_trial(menu.default(), "outside-traffic")
+        if self._group and key is not None and exclusion.is_taken(journal, plan, key):
+            return self._without_trial(menu.default(), "other-experiment")
 
         token, chance = next(self._words) >> 1 or 1, (next(self._words) >> 11) * _TO_UNIT_INTERVAL
         if self._holdout and share("holdout", plan.id, str(ask.unit)) < self._holdout:

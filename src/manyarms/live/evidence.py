@@ -47,4 +47,6 @@ def verdict(plan: Plan, ledger: Ledger, days: float) -> dict[str, Any]:
     """`analyze`'s dictionary. Only the arms in play can win, or need be beaten."""
     ledger.grow(len(plan.roster))
     names = [arm.name for arm in plan.roster]
-    return summarise(ledger, names, list(plan.measures.values()), Rules(active=plan.active), days=days)
+    return summarise(
+        ledger, names, list(plan.measures.values()), Rules(active=plan.active, same=plan.same), days=days
+    )

@@ -10,6 +10,7 @@ from manyarms.live.differences import differing, flatten, with_settings
 from manyarms.live.errors import ConflictError
 from manyarms.live.plan import Plan
 from manyarms.spec.experiment import Experiment
+from manyarms.spec.serving import Serving
 from manyarms.store import experiments
 from manyarms.store.contract import Connection
 from manyarms.store.settings import read_setting, write_setting
@@ -23,7 +24,7 @@ def apply_file(
     """Apply what was edited in the file since last time, all or nothing. Gives notes for the user."""
     editor, notes = Editor(connection, now, "file"), []
     with connection.writing():
-        for definition in definitions:
+        for definition in sorted(definitions, key=lambda each: not _frees_units(connection, each)):
             # Every version of the file that has been applied, the latest last.
             name = f"files:{definition.id}"
             applied = json.loads(read_setting(connection, name) or "[]")
@@ -36,6 +37,14 @@ def apply_file(
                 if (given := definition.given()) not in applied[-1:]:
                     write_setting(connection, name, json.dumps([*applied, given]))
     return notes
+
+
+def _frees_units(connection: Connection, file: Experiment) -> bool:
+    """Such a change goes first, so that another of its group can grow in the same edit."""
+    if (change := experiments.current(connection, file.id)) is None:
+        return False
+    old, new = Plan.of(change).serving, file.config.serving or Serving()
+    return old.group is not None and (new.group != old.group or new.traffic < old.traffic)
 
 
 def _merge(

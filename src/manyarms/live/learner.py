@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from manyarms.live.catalogue import Catalogue
 from manyarms.live.clock import Clock
+from manyarms.live.governing import govern
 from manyarms.live.plan import Plan
 from manyarms.live.study import Study
 from manyarms.store import experiments, learning, parcels, rewards, trials
@@ -66,6 +67,7 @@ class Learner:
 
     def catch_up(self, plan: Plan) -> None:
         """Learn all that the log holds of one experiment, whether or not an update is due."""
+        self.catalogue.refresh(self._connection)
         while not self.advance(plan):
             pass
 
@@ -84,6 +86,8 @@ class Learner:
         if waiting:
             self._commit(plan, study, position)
         self._studies[plan.run] = study
+        if is_current:
+            govern(self._connection, plan, study.ledger, self._clock())
         self._on_progress()
         return is_current
 
@@ -96,7 +100,7 @@ class Learner:
                 learning.forget(self._connection, plan.run)
         elif study and (study.done.number, study.plan.recipe) == (position, plan.recipe):
             return study
-        return Study(self._connection, plan, self._on_progress)
+        return Study(self._connection, plan, self.catalogue.by_run, self._on_progress)
 
     def _mark(self, plan: Plan, last: Update) -> list[Update]:
         """Fix the next update's bounds, and seal the trials whose window has ended."""
@@ -146,7 +150,7 @@ class Learner:
             held,
             study.totals.to_bytes(),
             study.ledger.to_bytes(),
-            b"",
+            study.insights.to_bytes(),
         )
         periods = {period: totals.to_bytes() for period, totals in study.periods.items()}
         with connection.writing():

@@ -52,6 +52,10 @@ class Plan:
     chosen: int | None = None
     revision: int = 0
     warm_start: tuple[str, ...] = ()  # A saved bandit's digest, and its algorithm.
+    slots: tuple[tuple[int, int], ...] = ()  # Its stretches of its group's units.
+    # What the service has done by itself in this run. It does not do so again after it was undone.
+    guarded: frozenset[int] = frozenset()
+    was_concluded: bool = False
 
     @property
     def id(self) -> str:
@@ -97,6 +101,10 @@ class Plan:
     @cached_property
     def active(self) -> tuple[int, ...]:
         return tuple(sorted(self.in_play))
+
+    @cached_property
+    def same(self) -> list[int]:
+        return [self.number(name) for name in self.serving.same]
 
     @cached_property
     def recipe(self) -> str:
@@ -145,6 +153,9 @@ class Plan:
                 "state": self.state,
                 "chosen": self.chosen,
                 "warm_start": self.warm_start,
+                "slots": self.slots,
+                "guarded": sorted(self.guarded),
+                "was_concluded": self.was_concluded,
             }
         )
 
@@ -168,6 +179,9 @@ class Plan:
             stored["chosen"],
             change.revision,
             tuple(stored["warm_start"]),
+            tuple(map(tuple, stored["slots"])),
+            frozenset(stored["guarded"]),
+            stored["was_concluded"],
         )
 
     @cached_property

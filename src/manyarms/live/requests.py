@@ -14,6 +14,8 @@ from manyarms.live import limits
 from manyarms.live.errors import TooLargeError
 from manyarms.spec.limits import ARMS
 
+POSITION_KEY = "_position"  # Added to the context of each trial of a ranking.
+
 Whole = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 Text = Annotated[str, Meta(min_length=1, max_length=limits.ID_CHARACTERS)]
 Id = Text | Whole  # 7 and "7" are the same.

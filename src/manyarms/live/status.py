@@ -3,10 +3,14 @@
 from typing import Any
 
 from manyarms.core.rewards import Status
+from manyarms.inference.ledger import Ledger
 from manyarms.live import evidence, totals
 from manyarms.live.allocation import Allocation
 from manyarms.live.clock import written
+from manyarms.live.guardrails import check_guardrails
+from manyarms.live.insights import Insights
 from manyarms.live.plan import Plan, read_plan
+from manyarms.live.reward_health import check_rewards
 from manyarms.live.totals import Totals
 from manyarms.store import learning
 from manyarms.store.contract import Connection
@@ -29,6 +33,7 @@ def describe(plan: Plan, now: float) -> dict[str, Any]:
         "revision": plan.revision,
         "run": plan.run,
         "algorithm": plan.algorithm.id,
+        "group": plan.serving.group,
     }
 
 
@@ -46,10 +51,13 @@ def status(connection: Connection, experiment: str, now: float) -> dict[str, Any
         number, recipe = learning.position(connection, plan.run)
         unattributed = read_counters(connection).unattributed
         ledger = evidence.read_ledger(plan, learning.read_ledger(connection, plan.run, plan.recipe))
+        insights = Insights.from_bytes(learning.read_insights(connection, plan.run, plan.recipe))
     current, verdict = chances(plan, snapshot, now), evidence.verdict(plan, ledger, found.days)
     for place, arm in enumerate(verdict["arms"]):
         arm |= {"state": plan.arm_state(place), "probability": current.get(place, 0.0)}
         arm |= _figures(plan, found.table[:, totals.BANDIT, place].tolist()) | arm
+    verdict |= _checks(plan, verdict, ledger, found, insights, unattributed)
+    verdict["auto_conclusion"] = _auto_conclusion(plan, verdict, found, now)
     return (
         describe(plan, now)
         | verdict
@@ -63,6 +71,46 @@ def status(connection: Connection, experiment: str, now: float) -> dict[str, Any
             | {"unattributed": unattributed},
         }
     )
+
+
+def _checks(
+    plan: Plan, verdict: dict[str, Any], ledger: Ledger, found: Totals, insights: Insights, unattributed: int
+) -> dict[str, Any]:
+    """What only the service can tell, with its warnings added to the verdict's."""
+    names, begun = [arm.name for arm in plan.roster], found.table[totals.OPENED].sum()
+    checks = [
+        check_rewards(plan, found.statuses, begun, unattributed),
+        insights.context_keys.check(plan.serving.context_keys),
+        check_guardrails(plan, ledger),
+        *(crossing.results(names) for crossing in insights.crossings.values()),
+    ]
+    rewards, context_keys, guardrails, *concurrent = (result for result, _ in checks)
+    warnings = verdict["warnings"] + [warning for _, more in checks for warning in more]
+    return {
+        "health": verdict["health"] | {"rewards": rewards, "context_keys": context_keys},
+        "warnings": sorted(warnings, key=lambda warning: not warning["alarm"]),
+        "holdout_lift": insights.holdout.lift(list(plan.measures.values())),
+        "guardrails": guardrails,
+        "segments": insights.segments.results(names),
+        "concurrent": concurrent,
+    }
+
+
+def _auto_conclusion(plan: Plan, verdict: dict[str, Any], found: Totals, now: float) -> dict[str, Any] | None:
+    if not plan.serving.auto_conclude:
+        return None
+    earliest = found.span[0] + plan.serving.conclude_after if found.span else None
+    holds = {
+        "operator": plan.was_concluded or plan.state != "running",
+        "health": any(warning["alarm"] for warning in verdict["warnings"]),
+        "winner": verdict["winner"] is None,
+        "guardrail": any(verdict["winner"] in each["harmful"] for each in verdict["guardrails"]),
+        "time": earliest is None or now < earliest,
+    }
+    return {
+        "not_before": None if earliest is None else written(earliest),
+        "waiting_for": next((cause for cause, applies in holds.items() if applies), None),
+    }
 
 
 def periods(connection: Connection, experiment: str) -> list[dict[str, Any]]:

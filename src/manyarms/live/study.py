@@ -3,7 +3,7 @@
 An update's bounds are in the log before it is learned, so learning it again gives the same result.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from manyarms.core.arrays import Floats
 from manyarms.core.rewards import Earned
 from manyarms.live import batches, evidence, totals
 from manyarms.live.batches import Batch
+from manyarms.live.crossings import cross
+from manyarms.live.insights import Insights
 from manyarms.live.plan import Plan
 from manyarms.live.rewarding import read_earned
 from manyarms.live.totals import Totals
@@ -24,13 +26,17 @@ from manyarms.store.learning import Update
 class Study:
     """`plan` gives the settings to learn by; each update names the revision whose arms were in play."""
 
-    def __init__(self, connection: Connection, plan: Plan, on_page: Callable[[], None]) -> None:
+    def __init__(
+        self, connection: Connection, plan: Plan, plans: Mapping[int, Plan], on_page: Callable[[], None]
+    ) -> None:
+        self._plans = plans  # Every experiment's, by run.
         self._connection, self.plan, self._on_page = connection, plan, on_page
         self._metrics = sorted(plan.rules.metrics)
         self.model: ServedModel | None = None
         self.totals = Totals(len(self._metrics))
         self.periods: dict[int, Totals] = {}  # Those changed since the last commit.
         self.ledger = evidence.read_ledger(plan, b"")
+        self.insights = Insights()
         self.done = Update(plan.run)
         self._arms = plan
         self._batch: list[Any] = [Opened(), Revised(), Closed()]
@@ -38,6 +44,7 @@ class Study:
             self.model = ServedModel.from_bytes(stored.model, stored.held)
             self.totals = Totals.from_bytes(stored.totals, len(self._metrics))
             self.ledger = evidence.read_ledger(plan, stored.ledger)
+            self.insights = Insights.from_bytes(stored.insights)
             self.done = learning.updates_from(connection, plan.run, stored.number, 1)[0]
             self._arms = self._plan_at(self.done.revision)
 
@@ -94,6 +101,8 @@ class Study:
         for part, *chances in self._vectors(compared):
             self.ledger.open(compared.arms[part], *chances)
         self.totals.span = self.totals.span or compared.began[:1].tolist()
+        self.insights.segments.open(compared, self.ledger.arms)
+        self.insights.context_keys.open(begun.contexts)
         taught = begun.only(self._is_taught(begun))
         return Opened(
             taught.arms, taught.began, taught.ids, taught.probabilities, taught.contexts, taught.candidates
@@ -104,6 +113,8 @@ class Study:
         before = self._values([revision.before for revision in revisions])
         after = self._values([revision.after for revision in revisions])
         self._count([totals.REWARD_SO_FAR, *self._metric_rows(False)], changed, after - before)
+        kept = changed.groups == totals.BANDIT
+        self.insights.segments.revise(changed.only(kept), (after - before)[0, kept])
         delays = np.maximum([revision.time for revision in revisions] - changed.began, 0.0)
         taught = changed.only(kept := self._is_taught(changed))
         return Revised(
@@ -123,11 +134,22 @@ class Study:
         amounts = np.vstack([np.ones(len(rows)), values[0] ** 2, values])
         self._count([totals.CLOSED, totals.SQUARES, totals.REWARD, *self._metric_rows(True)], ended, amounts)
         values = values[: 1 + len(self.plan.measures)]
+        self.insights.holdout.close(totals.period_of(ended.began), ended.groups == totals.HOLDOUT, values)
         compared = ended.only(kept := ended.groups == totals.BANDIT)
         values, periods = values[:, kept], totals.period_of(compared.began)
         for part, *chances in self._vectors(compared):
             self.ledger.close(compared.arms[part], values.T[part], *chances, periods=periods[part])
         self.totals.span[1:] = compared.began[-1:].tolist() or self.totals.span[1:]
+        self.insights.segments.close(compared, values[0])
+        cross(
+            self.insights.crossings,
+            self._connection,
+            self._plans,
+            self.plan,
+            compared,
+            values[0],
+            self.ledger.arms,
+        )
         return Closed(compared.arms, values[0], compared.probabilities, compared.contexts)
 
     def _is_taught(self, batch: Batch) -> Any:

@@ -15,10 +15,22 @@ from pydantic import (
 from manyarms.core.errors import brief, suggest
 from manyarms.core.rewards import DEFAULT_METRIC, LARGEST_VALUE, RewardRules, Rule
 from manyarms.core.settings import Number, Settings, Share, problem
+from manyarms.spec import limits
+from manyarms.spec.arms import Name
 from manyarms.spec.values import DAY, Duration, Lowered, Moment
+
+MOST_CONTEXT_KEYS = 200
 
 MetricName = Annotated[str, StringConstraints(min_length=1, max_length=100, pattern=r"^[^\x00]*$")]
 _Bounded = Annotated[Number, Field(ge=-LARGEST_VALUE, le=LARGEST_VALUE)]
+
+
+def _guardrail(value: object) -> object:
+    if isinstance(value, bool):
+        return value
+    if str(value).lower() in ("no-fall", "no-rise"):
+        return str(value).lower()
+    raise ValueError(f"should be true, false, no-fall or no-rise, not {brief(value)}")
 
 
 class Metric(Settings):
@@ -33,7 +45,14 @@ class Metric(Settings):
     weight: _Bounded | None = Field(
         None, description="Its weight in the reward. With no weights given, the first metric is the reward."
     )
-    guardrail: bool = False
+    guardrail: Annotated[
+        bool | Literal["no-fall", "no-rise"],
+        PlainValidator(_guardrail),
+        WithJsonSchema({"enum": [True, False, "no-fall", "no-rise"]}),
+    ] = Field(
+        False,
+        description="Pause an arm proven to lower it; or to raise it, with no-rise or a negative weight.",
+    )
 
     @classmethod
     def expand(cls, given: Any) -> Any:
@@ -44,6 +63,10 @@ class Metric(Settings):
         if self.range is not None and self.range[0] >= self.range[1]:
             raise problem("should be [lowest, highest]", "range")
         return self
+
+    @property
+    def must_not_rise(self) -> bool:
+        return self.guardrail == "no-rise" or (self.guardrail is True and (self.weight or 0.0) < 0.0)
 
 
 def _sticky(value: object) -> bool | Literal["forever"]:
@@ -87,11 +110,23 @@ class Serving(Settings):
     browser: Annotated[
         bool | tuple[str, ...], PlainValidator(_browser), WithJsonSchema({"type": ["boolean", "array"]})
     ] = Field(False, description="What the public key may touch: every metric, or those listed.")
+    auto_conclude: bool = Field(False, description="Give everyone the winner, once there is one.")
+    conclude_after: Duration = Field(7 * DAY, description="How long to run before concluding automatically.")
+    same: Annotated[tuple[Name, ...], Field(max_length=limits.ARMS)] = Field(
+        (), description="Arms that show the same thing: an A/A test."
+    )
+    group: MetricName | None = Field(None, description="Experiments in one group share no units.")
+    context_keys: Annotated[tuple[MetricName, ...], Field(max_length=MOST_CONTEXT_KEYS)] | None = Field(
+        None,
+        description="The keys that contexts should have. Any other, or one that stops coming, is warned of.",
+    )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.start and self.end and self.end <= self.start:
             raise problem("should come after start", "end")
+        if len(set(map(str, self.same))) == 1:
+            raise problem("should list at least two arms", "same")
         for name in () if isinstance(self.browser, bool) else self.browser:
             if name not in self.metrics:
                 raise problem(f"unknown metric {brief(name)}; {suggest(name, self.metrics)}", "browser")

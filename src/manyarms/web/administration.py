@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, StrictInt, StrictS
 from manyarms.core.errors import InputError, brief
 from manyarms.live import changes, limits, privacy, status
 from manyarms.live.changes import Editor
+from manyarms.live.memberships import memberships
 from manyarms.live.plan import Plan, read_plan, validated
 from manyarms.store import experiments
 from manyarms.store.contract import Connection
@@ -121,6 +122,11 @@ def administration(options: Options) -> APIRouter:
         if given.id != id:
             raise InputError(f"id: the body has {brief(given.id)}, and the address has {brief(id)}")
         return edit(response, if_match, lambda editor: editor.define(given))
+
+    @router.post("/v1/lookup", summary="Which experiments a unit was in")
+    def lookup(body: Unit) -> Reply:
+        with connected() as connection:
+            return {"experiments": memberships(connection, str(body.unit), options.clock())}
 
     @router.post("/v1/erase", summary="Erase one unit's data from every experiment", tags=["privacy"])
     def erase(body: Unit) -> Reply:

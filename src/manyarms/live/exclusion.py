@@ -1,0 +1,54 @@
+"""Groups of experiments that share no units. Each member owns stretches of one line that units hash onto."""
+
+from dataclasses import replace
+
+from manyarms.core.errors import brief
+from manyarms.live.errors import ConflictError
+from manyarms.live.identity import share
+from manyarms.live.journal import Journal
+from manyarms.live.plan import Plan
+from manyarms.store import experiments, trials
+from manyarms.store.contract import Connection
+
+_SLOTS = 1_000_000
+
+
+def with_slots(connection: Connection, plan: Plan, kept: tuple[tuple[int, int], ...]) -> Plan:
+    """Give a plan its share of its group, moving as few units as can be."""
+    if (group := plan.serving.group) is None:
+        return replace(plan, slots=())
+    plans = map(Plan.of, experiments.changed_since(connection, 0))
+    others = [other for other in plans if other.serving.group == group and other.id != plan.id]
+    taken = sorted([*kept, *(stretch for other in others for stretch in other.slots)])
+    free = zip([0, *(end for _, end in taken)], [*(start for start, _ in taken), _SLOTS], strict=True)
+    slots, wanted = [], int(plan.serving.traffic * _SLOTS + 1e-6)
+    for start, end in (*kept, *free):
+        if size := min(end - start, wanted):
+            slots.append((start, start + size))
+            wanted -= size
+    if wanted:
+        left = sum(end - start for start, end in slots) / _SLOTS
+        raise ConflictError(
+            f"{plan.id}: the group {brief(group)} has {100 * left:g}% of units left beside "
+            f"{brief([other.id for other in others])}; set `traffic` so that they add up to at most 100%"
+        )
+    return replace(plan, slots=tuple(slots))
+
+
+def is_inside(plan: Plan, unit: str) -> bool:
+    """Whether a unit is in the share of traffic that enters."""
+    if plan.serving.group is None:
+        return share("traffic", plan.id, unit) < plan.serving.traffic
+    slot = share("group", plan.serving.group, unit) * _SLOTS
+    return any(start <= slot < end for start, end in plan.slots)
+
+
+def is_taken(journal: Journal, plan: Plan, unit: int) -> bool:
+    """Whether another of the group still holds the unit, as it can after shares have changed."""
+    for run, rows in trials.of_unit(journal.connection, unit, journal.now).items():
+        other = journal.catalogue.by_run.get(run)
+        if other and other.id != plan.id and other.serving.group == plan.serving.group:
+            for_good = other.serving.sticky == "forever" and not other.halt(journal.now)
+            if for_good or journal.is_open(other, rows[0], journal.now):
+                return True
+    return False

@@ -1,0 +1,51 @@
+"""Lift over the holdout. The two groups are compared hour by hour, as `analyze` does with an export."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from manyarms.core.arrays import Floats, Integers
+from manyarms.inference.ledger import Ledger
+from manyarms.inference.periods import add_periods
+from manyarms.inference.verdict import Rules, judge
+
+_GROUPS = np.arange(2)
+
+
+class Holdout(Struct):
+    earlier: bytes = b""  # A ledger of the hours before the latest.
+    period: int = 0
+    latest: list[list[list[float]]] = []  # By metric: trials, Σy and Σy², for the holdout and the rest.
+
+    def close(self, periods: Integers, is_held: Any, values: Floats) -> None:
+        """`values` has a row for each metric. A trial that is out of order joins the latest hour."""
+        periods = np.maximum.accumulate(np.maximum(periods, self.period))
+        for period in np.unique(periods).tolist():
+            if period != self.period and self.latest:
+                self.earlier, self.latest = self._ledger().to_bytes(), []
+            inside = periods == period
+            groups = 1 - is_held[inside]
+            added = [[np.bincount(groups, row**power, 2) for power in range(3)] for row in values[:, inside]]
+            self.period, self.latest = period, np.add(added, self.latest or 0.0).tolist()
+
+    def lift(self, metrics: Sequence[str]) -> dict[str, Any] | None:
+        if not self.latest:
+            return None
+        ledger, found = self._ledger(), []
+        for totals in zip(ledger.pairs, ledger.histories, strict=True):
+            verdict = judge(*totals, ["holdout", "bandit"], Rules(withhold=True))
+            found.append(
+                {key: verdict["arms"][0][key] for key in ("trials", "mean")} | verdict["comparisons"][0]
+            )
+        return (
+            found[0] | {"metrics": dict(zip(metrics, found[1:], strict=True))} if found[0]["trials"] else None
+        )
+
+    def _ledger(self) -> Ledger:
+        ledger = Ledger.from_bytes(self.earlier) if self.earlier else Ledger(2, len(self.latest))
+        for pairs, history, totals in zip(ledger.pairs, ledger.histories, np.array(self.latest), strict=True):
+            add_periods(pairs, 0 * _GROUPS, _GROUPS, totals)
+            history.add(0 * _GROUPS, _GROUPS, *totals)
+        return ledger

@@ -1,0 +1,35 @@
+"""Which experiments a unit was in."""
+
+import math
+from typing import Any
+
+from manyarms.live.catalogue import read_identity
+from manyarms.live.clock import written
+from manyarms.live.menus import read_candidate
+from manyarms.live.plan import Plan
+from manyarms.store import experiments, trials
+from manyarms.store.contract import Connection
+
+
+def memberships(connection: Connection, unit: str, now: float) -> list[dict[str, Any]]:
+    """Its latest trials in each experiment's present run, newest first."""
+    with connection.reading():
+        identity = read_identity(connection)
+        found = trials.of_unit(connection, identity.unit(unit), math.inf)
+        plans = sorted(map(Plan.of, experiments.changed_since(connection, 0)), key=lambda plan: plan.id)
+    listed = []
+    for plan in plans:
+        begun = [
+            {
+                "decision": identity.decision(trial.link or trial.id, trial.token),
+                "time": written(trial.time),
+                "arm": read_candidate(trial.candidate)[0] if trial.candidate else plan.roster[trial.arm].name,
+                "group": "holdout" if trial.holdout else "bandit",
+                "status": "pending" if plan.rules.is_open(trial.time, now) else "closed",
+            }
+            for trial in found.get(plan.run, [])
+            if not trial.held
+        ]
+        if begun:
+            listed.append({"experiment": plan.id, "trials": begun})
+    return listed
