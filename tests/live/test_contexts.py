@@ -182,6 +182,8 @@ def test_candidates_that_were_never_seen_are_chosen_by_their_features(service, t
         ads[0]["payout"] = payout
         return service.ask(unit=unit, context={"site": site}, candidates=ads)
 
+    with pytest.raises(ma.InputError, match="name should have"):
+        service.ask(unit=1, candidates=[{"name": " "}])  # The learner could not take it.
     for hour in range(4):
         made = [(site, offer(f"{hour}{site}{n}", site)) for n in range(25) for site in ("cars", "food")]
         service.learn(HOUR * (hour % 2))  # Some rewards come after their trials were learned.

@@ -152,10 +152,14 @@ class ServedModel:
         self._run[served_kernels.weigh](self.engine.load(context, False), eligible, self._batch, floor, out)
         return out
 
-    def weigh_candidates(self, offered: Sequence[Any], floor: float, context: object) -> Floats:
-        """`weigh` for arms that come with a request, each a name, features and a payout."""
+    def weigh_candidates(
+        self, offered: Sequence[Any], payouts: Floats, floor: float, context: object
+    ) -> Floats:
+        """`weigh` for arms that come with a request, each a name and its features."""
         out, length = np.empty(len(offered)), self.engine.load(context, False)
-        self._run_over(offered, served_kernels.weigh, length, all_arms(len(out)), self._batch, floor, out)
+        self._run_over(
+            offered, payouts, served_kernels.weigh, length, all_arms(len(out)), self._batch, floor, out
+        )
         return out
 
     def learned(self) -> state.Arrays:
@@ -208,8 +212,12 @@ class ServedModel:
             self._bound = Bound(self.engine.policy, self._open_trials, self.engine.chooser.context)
         return self._bound
 
-    def _run_over(self, offered: Sequence[Any], kernel: Callable[..., None], *arguments: Any) -> None:
-        policy = with_candidates(self.engine.policy, self.engine.take_candidates().encode_arms(offered))
+    def _run_over(
+        self, offered: Sequence[Any], payouts: Floats, kernel: Callable[..., None], *arguments: Any
+    ) -> None:
+        policy = with_candidates(
+            self.engine.policy, self.engine.take_candidates().encode_arms(offered, payouts)
+        )
         self._run.instead(kernel, (policy, *self._run.parts[1:]), *arguments)
 
     def _learn_whole_trials(
@@ -248,8 +256,10 @@ class ServedModel:
         flags = [not self.algorithm.refits] if kernel is served_kernels.learn_whole else []
         if candidates and (rows := [row for row, each in enumerate(candidates) if each]):
             given = pair_rows(contexts[row] for row in rows), *flags, np.arange(len(rows))
-            offered = [(*candidates[row], 1.0) for row in rows]
-            self._run_over(offered, kernel, *given, *(column[rows] for column in columns[1:]))
+            offered = [candidates[row] for row in rows]
+            self._run_over(
+                offered, np.ones(len(rows)), kernel, *given, *(column[rows] for column in columns[1:])
+            )
             rows = [row for row, each in enumerate(candidates) if not each]
             contexts, columns = [contexts[row] for row in rows], [column[rows] for column in columns]
         self._run[kernel](pair_rows(contexts), *flags, *columns)

@@ -3,7 +3,6 @@
 import itertools
 import json
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from manyarms.core.arrays import Arms, Floats
 from manyarms.inference.conclude import favour_contenders
 from manyarms.live.loading import Loader
 from manyarms.live.plan import Plan
+from manyarms.live.requests import Candidate
 from manyarms.store.learning import Snapshot
 
 _KEPT_CHANCES = 200_000  # Over the splits that one experiment remembers.
@@ -77,9 +77,15 @@ class Allocation:
             return model.weigh(eligible, self._floor, context)
         return self._mix(eligible, model.weigh(eligible, 0.0, context))
 
-    def weigh_candidates(self, model: ServedModel | None, offered: Sequence[Any], context: object) -> Floats:
+    def weigh_candidates(
+        self, model: ServedModel | None, offered: Sequence[Candidate], context: object
+    ) -> Floats:
         if model and model.takes_candidates:
-            return model.weigh_candidates(offered, self._floor, context)
+            described, payouts = (
+                [(each.name, each.features) for each in offered],
+                np.array([each.payout for each in offered]),
+            )
+            return model.weigh_candidates(described, payouts, self._floor, context)
         return np.full(len(offered), 1.0 / len(offered))
 
     def _model(self) -> tuple[ServedModel | None, bool]:

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from manyarms.core.errors import InputError, brief
+from manyarms.core.names import arm_name
 from manyarms.live.allocation import edges_of
 from manyarms.live.journal import Journal
 from manyarms.live.plan import Plan
@@ -71,7 +72,7 @@ class CandidateMenu:
         self._journal, self._plan, self._candidates = journal, plan, candidates
         self._names: set[str] = set()
         for candidate in candidates:
-            if (name := str(candidate.name)) in self._names:
+            if (name := str(arm_name(candidate.name))) in self._names:
                 raise InputError(f"candidates: there are two named {brief(name)}")
             self._names.add(name)
 
@@ -86,8 +87,9 @@ class CandidateMenu:
 
     def draw(self, context: object, chance: float) -> Pick:
         allocation = self._journal.catalogue.allocation(self._plan)
-        offered = [(each.name, each.features, each.payout) for each in self._candidates]
-        probabilities = allocation.weigh_candidates(allocation.personal_model(), offered, context).tolist()
+        probabilities = allocation.weigh_candidates(
+            allocation.personal_model(), self._candidates, context
+        ).tolist()
         place = bisect(edges_of(probabilities), chance)
         return 0, self._text(place), probabilities[place], 0, NO_CHANCES
 

@@ -96,7 +96,7 @@ class Traffic:
             valid = [decode(decoder, body)]
         if from_browser and route.handler is decide:
             if more := sum(getattr(ask, "count", 1) - 1 for ask in valid):
-                self._spend(scope, more)
+                self.spend(scope, more)
             for ask in valid:
                 ask.user_agent = given.get(b"user-agent", b"").decode("latin-1")
         replies = await worker.committer.submit(route.handler, valid, len(body), patience(given))

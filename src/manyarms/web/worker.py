@@ -55,7 +55,7 @@ class Worker:
             await asyncio.sleep(_FOLLOW_SECONDS)
             # Requests meet the same fault, and report it.
             with contextlib.suppress(StoreError, InputError):
-                self.catalogue.refresh(self._reader)
+                self.refresh()
 
     def role(self, authorization: bytes | None) -> str:
         scheme, _, key = (authorization or b"").partition(b" ")
