@@ -126,6 +126,17 @@ def test_a_new_arm_is_tried_at_once_and_the_others_keep_what_they_learned(algori
     assert sorted(bandit.rank(3, PHONE, among=["new", "b", "c"])) == ["b", "c", "new"]
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "chance"), [(ma.Predictor(epsilon=0, window=60), 0), (ma.Bootstrap(window=60), 1 / 3)]
+)
+def test_an_arm_that_leaves_the_window_is_tried_again_only_by_bootstrap(algorithm, chance):
+    bandit = taught(algorithm)
+    for _ in range(2):
+        bandit.update_many(["a", "b"] * 80, [1, 0, 0, 1] * 40, [PHONE, PHONE, DESK, DESK] * 40)
+    assert bandit.probabilities(PHONE)["c"] == pytest.approx(chance)
+    assert bandit.predict_many([PHONE])[0][0, 2] == pytest.approx(0.5 if chance else 0.4)
+
+
 def test_priors_and_trials_without_context_are_kept():
     bandit = ma.Bandit(["a", "b"], ma.Predictor(epsilon=0), priors={"a": {"mean": 0.3, "count": 500}})
     bandit.update_many(["b"] * 100, [1, 0] * 50)

@@ -68,7 +68,7 @@ def test_a_damaged_model_is_refused_or_stays_in_bounds(fitted, data):
 def test_the_log_gives_back_its_latest_trials(contexts, forgotten, size):
     log, forgotten = Log(), min(forgotten, len(contexts))
     for number, values in enumerate(contexts):
-        log.add(np.array(list(enumerate(values)), dtype=float).ravel(), 0, number, 1.0)
+        log.add(np.array(list(enumerate(values)), dtype=float).ravel(), 0, number, 0.5, 1.0)
         if number + 1 == forgotten:
             log.forget(forgotten // 2)
     trials, first = log.window(len(contexts), size), max(len(contexts) - size, forgotten // 2)

@@ -36,7 +36,7 @@ def refits(monkeypatch):
     """The number of trials behind each refit that starts."""
     started, start = [], schedule.Schedule._start
     monkeypatch.setattr(
-        schedule.Schedule, "_start", lambda self, end: started.append(end) or start(self, end)
+        schedule.Schedule, "_start", lambda self, trials: started.append(trials.end) or start(self, trials)
     )
     return started
 
@@ -143,7 +143,10 @@ def test_a_served_model_refits_once_a_batch_and_its_readers_never(algorithm, ref
     for now, size in enumerate([400, 150, 150]):
         arms, phones = random.integers(2, size=(2, size))
         contexts = [{"phone": bool(phone)} for phone in phones]
-        model.learn(now, Opened(), Revised(), Closed(arms, arms == phones, [0.5] * size, contexts))
+        ids, paid = 1000 * now + np.arange(size), arms == phones
+        opened = Opened(arms, [100 * now] * size, ids, [0.5] * size, contexts)
+        revised = Revised(arms, [1] * size, [0] * size, paid, [0.5] * size, ids, contexts)
+        model.learn(100 * now + 50, opened, revised, Closed())
     worker = ServedModel.from_bytes(model.to_bytes())
     assert worker.is_personal
     for arm, phone in enumerate([False, True]):
@@ -151,3 +154,32 @@ def test_a_served_model_refits_once_a_batch_and_its_readers_never(algorithm, ref
         assert chances[arm] > 0.95
         assert list(chances) == list(model.probabilities([0, 1], 0.02, {"phone": phone}))
     assert refits == [400, 550, 700]
+
+
+def test_late_rewards_reach_their_own_trials_and_a_restart_changes_nothing():
+    """A mailing: every trial is learned as silence, and the rewards come afterwards."""
+    algorithm, random = ma.Predictor(model="linear"), np.random.default_rng(1)
+    unbroken, restarted = (ServedModel(algorithm, Layout(2), [0, 1], 1e6, 10.0) for _ in range(2))
+    arms, xs = random.integers(2, size=500), random.random(500)
+    paid, contexts = (xs > 0.5) == arms, [{"x": x} for x in xs]
+
+    def opened(rows):
+        return Opened(arms[rows], 0 * rows, rows, 0 * rows + 0.5, [contexts[row] for row in rows])
+
+    def revised(rows):
+        ones = np.ones(len(rows))
+        return Revised(arms[rows], ones, 0 * ones, ones, ones / 2, rows, [contexts[row] for row in rows])
+
+    late = np.flatnonzero(paid[:400])
+    batches = [(opened(np.arange(400)), Revised()), (Opened(), revised(late[:-5]))]
+    # The last five come while a refit is under way, and must not leak into it.
+    batches += [(opened(np.arange(400, 490)), Revised()), (Opened(), revised(late[-5:]))]
+    for number, batch in enumerate([*batches, (opened(np.arange(400, 500)), Revised())]):
+        for model in (unbroken, restarted):
+            model.learn(100.0 + number, *batch, Closed())
+        restarted = ServedModel.from_bytes(restarted.to_bytes())
+        if number:
+            assert [unbroken.probabilities([0, 1], 0, {"x": x}).argmax() for x in (0.2, 0.8)] == [0, 1]
+    assert list(unbroken.learned()["schedule.log.rows"][:400, 1]) == list(paid[:400])
+    for name, array in unbroken.learned().items():
+        np.testing.assert_array_equal(restarted.learned()[name], array, err_msg=name)

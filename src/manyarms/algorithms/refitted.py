@@ -61,10 +61,6 @@ class Refitted(Contextual):
         return self
 
     @property
-    def learns_early(self) -> bool:
-        return False
-
-    @property
     def learns_in_bulk(self) -> bool:
         return True
 

@@ -1,5 +1,7 @@
 """The trailing trials that models are fitted on."""
 
+import struct
+import zlib
 from typing import NamedTuple
 
 import numpy as np
@@ -30,27 +32,37 @@ class Log:
     resizes = True
 
     def __init__(self) -> None:
-        self.rows = np.zeros((0, 4))  # An arm, a reward, a weight, and the length of the context.
+        self.rows = np.zeros((0, 5))  # An arm, a reward, a weight, the context's length, and a fingerprint.
         self.pairs = np.zeros(0)
         self.held = self.used = 0  # How much of each is filled.
         self.end = 0
+        self.sealed = np.zeros(0)  # The rewards as they were when the latest refit started.
 
-    def add(self, context: Floats, arm: int, reward: float, weight: float) -> None:
+    def add(self, context: Floats, arm: int, reward: float, probability: float, weight: float) -> None:
         used = self.used + len(context)
         if self.held == len(self.rows):
             self.rows = _with_room(self.rows, self.held)
         if used > len(self.pairs):
             self.pairs = _with_room(self.pairs, used)
         self.pairs[self.used : used] = context
-        self.rows[self.held] = arm, reward, weight, len(context)
+        self.rows[self.held] = arm, reward, weight, len(context), _fingerprint(context, arm, probability)
         self.held, self.used, self.end = self.held + 1, used, self.end + 1
+
+    def revise(self, context: Floats, arm: int, before: float, after: float, probability: float) -> bool:
+        """Change the reward of the latest trial like this one, and say whether there was any."""
+        rows = self.rows[: self.held]
+        alike = np.flatnonzero(
+            (rows[:, 4] == _fingerprint(context, arm, probability)) & (rows[:, 1] == before)
+        )
+        rows[alike[-1:], 1] = after
+        return bool(len(alike))
 
     def window(self, end: int, size: int) -> Trials:
         """The last `size` of the first `end` trials, or those of them that are still held."""
         first, last = self._row(end - size), self._row(end)
-        arms, rewards, weights, lengths = self.rows[first:last].T
+        arms, rewards, weights, lengths, _ = self.rows[first:last].T
         pairs = self.pairs[self._pairs_before(first) : self._pairs_before(last)]
-        return Trials(end, arms, rewards, weights, lengths.astype(np.int64) // 2, pairs)
+        return Trials(end, arms, rewards.copy(), weights, lengths.astype(np.int64) // 2, pairs)
 
     def forget(self, trials: int) -> None:
         """Drop what is left of the first `trials` trials."""
@@ -62,7 +74,7 @@ class Log:
     def is_sound(self, arms: int, columns: int) -> bool:
         rows, numbers = self.rows[: self.held], self.pairs[: self.used : 2]
         return bool(
-            rows.shape == (self.held, 4)
+            rows.shape == (self.held, 5)
             and self.held <= self.end
             and rows[:, 3].sum() == self.used <= len(self.pairs)
             and np.isfinite(rows).all()
@@ -75,6 +87,10 @@ class Log:
 
     def _pairs_before(self, row: int) -> int:
         return int(self.rows[:row, 3].sum())
+
+
+def _fingerprint(context: Floats, arm: int, probability: float) -> int:
+    return zlib.crc32(context.tobytes() + struct.pack("<qd", arm, probability))
 
 
 def _with_room(array: Floats, needed: int) -> Floats:

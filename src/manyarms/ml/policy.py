@@ -58,7 +58,10 @@ class Refitting:
 
     def learn(self, context: Floats, arm: int, reward: float, probability: float, weight: float) -> None:
         if weight > 0.0:
-            self.schedule.add(context, arm, reward, float(weight))
+            self.schedule.add(context, arm, reward, probability, float(weight))
+
+    def revise(self, context: Floats, arm: int, before: float, after: float, probability: float) -> None:
+        self.schedule.revise(context, arm, before, after, probability)
 
     def settle(self) -> None:
         if self.schedule.model is None:

@@ -31,31 +31,34 @@ class Refitted(NamedTuple):
     estimators: dict[Slot, Any]  # A user's own, which cannot be exported.
 
 
-def refit(recipe: Recipe, trials: Trials) -> Refitted:
-    random = np.random.default_rng(trials.end)
+def refit(recipe: Recipe, trials: Trials, older: Exported) -> Refitted:
     is_total = (trials.lengths == 0) & (trials.weights != 1.0)
     inputs, model = _standardised(trials.matrix(), ~is_total, nothing_exported(recipe.members))
-    visitors = random.choice(inputs if is_total.all() else inputs[~is_total], _VISITORS)
-    rewards, summary = _mapped(trials.rewards, trials.weights)
-    ages = np.arange(len(rewards))[::-1]
-    weights = trials.weights * 0.5 ** (ages / (recipe.half_life or np.inf))
-
-    # A total, such as a prior, has no context and speaks for every visitor, so it is shared among some.
-    copies = np.where(is_total, _ROWS_PER_TOTAL, 1)
-    rows = np.repeat(np.arange(len(copies)), copies * (weights / copies > NO_WEIGHT))
-    whole = Sample(inputs[rows], rewards[rows], (weights / copies)[rows])
-    whole.inputs[is_total[rows]] = np.resize(
-        visitors[:_ROWS_PER_TOTAL], (is_total[rows].sum(), inputs.shape[1])
+    visitors = np.random.default_rng(trials.end).choice(
+        inputs if is_total.all() else inputs[~is_total], _VISITORS
     )
-
-    tasks, arms = {}, trials.arms[rows].astype(np.int64)
-    for arm in np.unique(arms).tolist():
-        sample = Sample._make(column[arms == arm] for column in whole)
-        for member in range(recipe.members):
-            seed = (trials.end, arm, member)
-            tasks[arm, member] = Task(recipe.model, sample, visitors if recipe.members > 1 else None, seed)
+    span = _Span.of(trials.rewards)
+    ages = np.arange(len(inputs))[::-1]
+    whole = Sample(
+        inputs, span.mapped(trials.rewards), trials.weights * 0.5 ** (ages / (recipe.half_life or np.inf))
+    )
+    samples = _by_arm(whole, trials.arms, is_total, visitors)
+    tasks = {
+        (arm, member): Task(
+            recipe.model, sample, visitors if recipe.members > 1 else None, (trials.end, arm, member)
+        )
+        for arm, sample in samples.items()
+        for member in range(recipe.members)
+    }
     fits = dict(zip(tasks, fit_all(list(tasks.values())), strict=True))
-    model = with_fits(model._replace(rewards=summary), fits)
+    means = {arm: span.restored(sample.mean) for arm, sample in samples.items()}
+    # An arm that has left the window is new again to a bootstrap. A lone model explores only as it is told.
+    if recipe.members == 1:
+        for arm in set(np.flatnonzero(older.models[:, 0, 0]).tolist()) - samples.keys():
+            means[arm] = older.means[arm]
+            fits[arm, 0] = Fit(float(span.mapped(means[arm])))
+    model = with_fits(model, fits)._replace(rewards=np.array([*span, span.restored(whole.mean)]))
+    model.means[list(means)] = list(means.values())
     if not is_sound(model, recipe.members):
         raise ArithmeticError("the fitted model is not finite")
     return Refitted(model, {slot: fit.estimator for slot, fit in fits.items() if fit.estimator is not None})
@@ -81,6 +84,7 @@ def with_fits(model: Exported, fits: Mapping[Slot, Fit]) -> Exported:
     return model._replace(
         models=models,
         lines=lines,
+        means=np.zeros(len(models)),
         parts=np.array(parts, dtype=np.int64).reshape(-1, 3),
         nodes=np.concatenate([tree[0] for tree in trees]),
         splits=np.concatenate([tree[1] for tree in trees]),
@@ -103,12 +107,38 @@ def _standardised(matrix: Floats, is_trial: Any, model: Exported) -> tuple[Float
     return inputs, model._replace(places=places, centres=centres, scales=scales)
 
 
-def _mapped(rewards: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Rewards mapped to 0 to 1; and their lowest, highest and mean. A lone value is given some range."""
-    low, high = rewards.min(), rewards.max()
-    if low == high:
-        low, high = (0.0, 1.0) if low == 0.0 else (min(low, 0.0), max(low, 0.0))
-    unit = max(abs(low), abs(high))
-    mapped = (rewards / unit - low / unit) / (high / unit - low / unit)
-    mean = np.average(mapped, weights=weights)
-    return mapped, np.array([low, high, low * (1.0 - mean) + high * mean])
+def _by_arm(whole: Sample, arms: Floats, is_total: Any, visitors: Floats) -> dict[int, Sample]:
+    """A total, such as a prior, has no context and speaks for every visitor, so it is shared among some."""
+    copies = np.where(is_total, _ROWS_PER_TOTAL, 1)
+    weights = whole.weights / copies
+    rows = np.repeat(np.arange(len(copies)), copies * (weights > NO_WEIGHT))
+    shared = Sample(whole.inputs[rows], whole.rewards[rows], weights[rows])
+    shared.inputs[is_total[rows]] = visitors[np.arange(is_total[rows].sum()) % _ROWS_PER_TOTAL]
+    owners = arms[rows].astype(np.int64)
+    return {
+        arm: Sample._make(column[owners == arm] for column in shared) for arm in np.unique(owners).tolist()
+    }
+
+
+class _Span(NamedTuple):
+    """Maps rewards of any size to 0 to 1, and back, without overflow."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, rewards: Floats) -> "_Span":
+        low, high = rewards.min(), rewards.max()
+        if low < high:
+            return cls(low, high)
+        return cls(0.0, 1.0) if low == 0.0 else cls(min(low, 0.0), max(low, 0.0))
+
+    def mapped(self, rewards: Any) -> Any:
+        unit = max(abs(self.low), abs(self.high))
+        with np.errstate(over="ignore"):
+            return np.clip(
+                (rewards / unit - self.low / unit) / (self.high / unit - self.low / unit), -1e6, 1e6
+            )
+
+    def restored(self, share: float) -> float:
+        return self.low * (1.0 - share) + self.high * share

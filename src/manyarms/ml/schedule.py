@@ -16,7 +16,7 @@ import numpy as np
 from manyarms.core.arrays import DERIVED, Arms, Floats
 from manyarms.core.jit import specialise
 from manyarms.ml.cores import in_background
-from manyarms.ml.log import Log
+from manyarms.ml.log import Log, Trials
 from manyarms.ml.refit import Recipe, Refitted, refit
 from manyarms.ml.samples import estimate
 from manyarms.models import exported
@@ -48,6 +48,7 @@ class Schedule:
         # The trials behind the model in use, behind the latest refit, and at which the next is due.
         self.fitted_at = self.started_at = 0
         self.due_at = self._interval()
+        self.revisions = 0
         self.is_pending = self.has_news = False
         self.model = self._running = None
 
@@ -63,7 +64,7 @@ class Schedule:
             raise ValueError("the model does not hold together")
         self._use(Refitted(model, {}))
         if self.fitted_at and not isinstance(self.recipe.model, str):
-            self._adopt(self._start(self.fitted_at), self.fitted_at)
+            self._adopt(self._start(self.log.window(self.fitted_at, self.recipe.window)), self.fitted_at)
 
     def inherit(self, older: "Schedule") -> None:
         """Go on with what arrays cannot hold: a running refit, and a user's fitted estimators."""
@@ -71,11 +72,17 @@ class Schedule:
         if older.model:
             self._use(older.model)
 
-    def add(self, context: Floats, arm: int, reward: float, weight: float) -> None:
+    def add(self, context: Floats, arm: int, reward: float, probability: float, weight: float) -> None:
         self._resume()
-        self.log.add(context, arm, reward, weight)
+        self.log.add(context, arm, reward, probability, weight)
         # A prior or a warm start should count at once.
         self.has_news = self.has_news or weight != 1.0
+
+    def revise(self, context: Floats, arm: int, before: float, after: float, probability: float) -> None:
+        """Late rewards bring a refit forward once they add a fifth to those that the latest one saw."""
+        if self.log.revise(context, arm, before, after, probability):
+            self.revisions += 1
+            self.has_news |= self.revisions * _GROWTH > int(np.count_nonzero(self.log.sealed))
 
     def keep_up(self) -> None:
         recipe, end = self.recipe, self.log.end
@@ -93,7 +100,8 @@ class Schedule:
         if not is_overtaken:
             self._finish()
         self.started_at, self.is_pending, self.has_news, self._running = end, True, False, None
-        self.due_at = end + self._interval()
+        self.due_at, self.revisions = end + self._interval(), 0
+        self.log.sealed = self.log.window(end, recipe.window).rewards
         self._resume()
         if is_overtaken and recipe.wait:
             self._finish()
@@ -117,13 +125,15 @@ class Schedule:
     def _interval(self) -> int:
         return min(self.recipe.refit_every, max(self.started_at // _GROWTH, _LEAST_INTERVAL))
 
-    def _start(self, end: int) -> Future[Refitted]:
-        return in_background(functools.partial(refit, self.recipe, self.log.window(end, self.recipe.window)))
+    def _start(self, trials: Trials) -> Future[Refitted]:
+        older = exported.Exported(**vars(self.arrays))
+        return in_background(functools.partial(refit, self.recipe, trials, older))
 
     def _resume(self) -> None:
         """Start the pending refit, unless this process is running it."""
         if self.is_pending and (self._running is None or self._running[0] != os.getpid()):
-            self._running = os.getpid(), self._start(self.started_at)
+            trials = self.log.window(self.started_at, self.recipe.window)._replace(rewards=self.log.sealed)
+            self._running = os.getpid(), self._start(trials)
 
     def _finish(self) -> None:
         self._resume()

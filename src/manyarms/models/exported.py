@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from manyarms.core.arrays import Arms, Floats, Integers
 from manyarms.core.jit import component, vectorised
 
-# How a model's parts combine. An arm with no trials in the window has no model.
+# How a model's parts combine. A new arm has no model.
 NO_MODEL, TREES, LAYERS, SQUASHED_LAYERS = range(4)
 
 # In standard deviations. It keeps a wild context from overflowing.
@@ -30,6 +30,7 @@ class Exported(NamedTuple):
     splits: Floats  # Per node: its threshold, or a leaf's value.
     weights: Floats  # For each output of each layer in turn: the inputs' weights, then the bias.
     rewards: Floats  # The lowest, highest and mean reward in the window.
+    means: Floats  # Per arm, in the rewards' own units.
 
     def load(self, context: Floats, inputs: Floats) -> None:
         for place in range(len(self.centres)):
@@ -106,6 +107,7 @@ def nothing_exported(members: int) -> Exported:
         splits=np.zeros(0),
         weights=np.zeros(0),
         rewards=np.zeros(3),
+        means=np.zeros(0),
     )
 
 
@@ -121,7 +123,7 @@ def is_sound(model: Exported, members: int) -> bool:
         and model.lines.shape == (len(model.models), members, 2)
         and model.parts.shape[1:] == model.rewards.shape == (3,)
         and nodes.shape == (len(model.splits), 3)
-        and len(model.scales) == inputs
+        and (len(model.scales), len(model.means)) == (inputs, len(model.models))
         and all(np.isfinite(array).all() for array in model)
     ):
         return False
