@@ -21,8 +21,16 @@ from benchmarks.table import against, table
 
 
 def coverage(logs=300):
+    """With 300 logs, a coverage has a standard error of about one point."""
     row = table(
-        "Audience", "Logging", "Covers", "Normal covers", "Width over normal", "MSE, DR over IPS", "Alarms"
+        "Audience",
+        "Logging",
+        "Covers",
+        "Normal covers",
+        "Width over normal",
+        "MSE, DR over IPS",
+        "Variance",
+        "Alarms",
     )
     audiences = {name: old_logs.table_audience(DATA / "tables", name) for name in old_logs.TABLES}
     low = {
@@ -37,6 +45,7 @@ def coverage(logs=300):
                 *(name, logger, against(100 * score.coverage, 93, unit="%"), f"{score.normal_coverage:.0%}"),
                 against(score.width, 1.5, at_least=False) if bound else f"{score.width:.2f}×",
                 against(score.error, 1, at_least=False),
+                f"{score.variance:.2f}×",
                 f"{score.alarms:.0%}",
             )
 
@@ -86,18 +95,19 @@ def speed():
 
 def scale():
     row = table("File", "Rows", "CPU s", "Peak GB")
+    ma.evaluate(plain_log(100), context=["new_arm"])  # Compiles the model.
+    cases = (
+        ("CSV", "csv", "", (1, 3, 10)),
+        ("CSV, with a cross-fitted model", "csv", "new_arm", (1, 10)),
+        ("Vowpal Wabbit --cb", "vw", "", (1, 3)),
+    )
     with tempfile.TemporaryDirectory() as folder:
-        for suffix, sizes in (("csv", (1, 3, 10)), ("vw", (1, 3))):
+        for name, suffix, context, sizes in cases:
             for millions in sizes:
                 path = Path(folder, f"log.{suffix}")
                 _write(path, millions)
-                seconds, peak = _measured("evaluate", path, "--always", "3", "--context", "", "--json")
-                row(
-                    suffix,
-                    f"{millions}M",
-                    f"{seconds:.1f}",
-                    against(peak / 2**30, 1, at_least=False, unit=""),
-                )
+                seconds, peak = _measured("evaluate", path, "--always", "3", "--context", context, "--json")
+                row(name, f"{millions}M", f"{seconds:.1f}", against(peak / 1e9, 1, at_least=False, unit=""))
 
 
 def _write(path, millions):

@@ -97,6 +97,7 @@ class Score(NamedTuple):
     normal_coverage: float  # Of the same estimator, with 1.96 standard errors each way.
     width: float  # Mean width, over that of the normal interval.
     error: float  # Doubly robust's mean squared error, over that of IPS.
+    variance: float  # The same by each log's own estimate of them, which is far less noisy with rare clicks.
     alarms: float
 
 
@@ -116,11 +117,12 @@ def score(audience, logger, logs, with_context=True):
                 (result["high"] - result["low"]) / 2,
                 margin,
                 *((by_name[name]["value"] - audience.truth) ** 2 for name in ("dr", "ips")),
+                *(by_name[name]["standard_error"] ** 2 for name in ("dr", "ips")),
                 any(warning["alarm"] for warning in result["warnings"]),
             )
         )
-    covered, normal, half, margin, robust, plain, alarms = np.mean(found, axis=0)
-    return Score(covered, normal, half / margin, robust / plain, alarms)
+    covered, normal, half, margin, robust, plain, *variances, alarms = np.mean(found, axis=0)
+    return Score(covered, normal, half / margin, robust / plain, variances[0] / variances[1], alarms)
 
 
 def _one_hot(values):

@@ -21,13 +21,16 @@ from manyarms.offline.survey import Survey
 ESTIMATORS = ("ips", "snips", "dm", "dr")
 
 # A shortfall of the weights is put down to chance up to this many standard errors.
-_SHORTFALL_Z = 2.5
+_SHORTFALL_Z = 2.25
+# A surprise is taken to come at a typical weight, or at this share of the largest if that is more.
+_OF_LARGEST = 0.2
 
 
 class Overlap(NamedTuple):
     effective_rows: float
     mean_weight: float
     weight_error: float  # The standard error of that mean.
+    step: float  # The share of the estimate that one surprising row would move.
     unseen: float  # The share of the target's decisions that the log shows nothing about.
 
 
@@ -35,6 +38,7 @@ class Estimate(NamedTuple):
     value: float
     influence: Floats  # The term whose mean is, to first order, the estimate's error.
     variance: float
+    noise: float  # The mean squared error of its guess at a reward, on the target's own traffic.
     rise: float  # How fast the variance grows as the true value lies further above, and further below.
     fall: float
     unseen_below: float = 0.0  # How much the unseen decisions could take off, and add.
@@ -59,18 +63,20 @@ class Estimators:
         weight = moments.term(WEIGHT, target)
         mean, square = moments.mean(weight), moments.product(weight, weight)
         if not square:
-            return Overlap(0.0, 0.0, 0.0, 1.0)
+            return Overlap(0.0, 0.0, 0.0, 1.0, 1.0)
         # As for a count: the error that the mean would have if it were truly 1.
         error = math.sqrt(self._variance(moments.centred(weight)) / min(mean, 1.0))
         unseen = max(1 - mean - _SHORTFALL_Z * error, moments.outside[target] / moments.rows)
-        return Overlap(mean * mean / square, mean, error, float(unseen) if unseen > 1e-6 else 0.0)
+        step = max(square / mean**2, _OF_LARGEST * float(moments.largest[target]) / (mean * moments.rows))
+        return Overlap(mean * mean / square, mean, error, step, float(unseen) if unseen > 1e-6 else 0.0)
 
     def logged(self) -> Estimate:
         moments = self._moments
         reward, one = moments.term(REWARD), moments.term(ONE)
         influence = moments.centred(reward)
         value = moments.centre + moments.mean(reward)
-        return self._estimate(value, influence, 0.0, Overlap(1 / moments.product(one, one), 1.0, 0.0, 0.0))
+        step = moments.product(one, one)
+        return self._estimate(value, influence, 0.0, Overlap(1 / step, 1.0, 0.0, step, 0.0))
 
     def estimate(self, estimator: str, target: int) -> Estimate:
         moments, overlap = self._moments, self.overlap(target)
@@ -143,9 +149,9 @@ class Estimators:
         # All of the shortfall may be real, once some of it surely is.
         unseen = max(min(2 * overlap.unseen, 1 - overlap.mean_weight), overlap.unseen)
         return Estimate(
-            *(value, influence, max(self._variance(influence), noise / rows)),
-            rise=max(survey.rich - inside, 0.0) / rows,
-            fall=max(inside - survey.poor, 0.0) / rows,
+            *(value, influence, max(self._variance(influence), noise / rows), noise),
+            rise=max(survey.rich - inside, 0.0) * overlap.step,
+            fall=max(inside - survey.poor, 0.0) * overlap.step,
             unseen_below=unseen * (inside - survey.lowest),
             unseen_above=unseen * (survey.highest - inside),
         )

@@ -56,7 +56,10 @@ def judge(log: Log, targets: Sequence[Target], method: Method) -> Result:
         estimates = {
             name: estimators.estimate(name, place) for name in ESTIMATORS if predict or name in ESTIMATORS[:2]
         }
-        best = _recommended(estimates, method, informed=bool(log.context or method.predictions))
+        reweighted = overlap.effective_rows < moments.rows * (1 - 1e-9)
+        best = _recommended(
+            estimates, method, informed=reweighted and bool(log.context or method.predictions)
+        )
         listed = _listed(estimators, estimates, method)
         entries, remarks = target.remarks()
         relied.append(estimates[best])
@@ -115,9 +118,8 @@ def _predictor(log: Log, survey: Survey, method: Method) -> tuple[predictions.Pr
 
 def _recommended(estimates: Mapping[str, Estimate], method: Method, informed: bool) -> str:
     """Doubly robust where a model knows something about the rows that lessens the noise; otherwise SNIPS."""
-    helps = (
-        informed and "dr" in estimates and estimates["dr"].variance < estimates["snips"].variance * (1 - 1e-9)
-    )
+    # Not by their variances: the smaller of those is too often small by luck.
+    helps = informed and "dr" in estimates and estimates["dr"].noise < estimates["snips"].noise * (1 - 1e-9)
     order = ("dr", "snips", "ips") if helps else ("snips", "dr", "ips")
     return next(name for name in order if name in method.estimators)
 
