@@ -146,16 +146,3 @@ def test_faults_have_the_protocol_s_codes(server, define, evaluate, logged):
             assert refused(evaluate(flag, **context)) == (400, "INVALID_CONTEXT")
         assert refused(evaluate(flag, targetingKey="u", long="x" * 20_000)) == (413, "INVALID_CONTEXT")
     assert logged.trials() == 0
-
-
-def test_a_page_of_another_origin_can_revalidate(server, define, page, site):
-    define(ARMS, "uniform", browser=True)
-    page.goto(site("<p>A shop"))
-    twice = """async ([url, key]) => {
-        const body = JSON.stringify({context: {targetingKey: "u"}});
-        const headers = {"X-API-Key": key, "Content-Type": "application/json"};
-        const ask = (more) => fetch(url, {method: "POST", body, headers: {...headers, ...more}});
-        const first = await ask();
-        return [first.status, (await ask({"If-None-Match": first.headers.get("ETag")})).status];
-    }"""
-    assert page.evaluate(twice, [server.url + FLAGS, server.keys["browser"]]) == [200, 304]

@@ -223,3 +223,34 @@ def test_calls_work_where_storage_is_blocked(page, site, head, experiment, logge
     ahead = server.post("decide", experiment=name, unit="u", await_exposure=True)
     assert page.evaluate("(it) => manyarms.expose(it)", ahead) == "accepted"
     assert logged.trials() == 3
+
+
+def test_a_prerendered_page_waits_and_a_server_s_decision_is_rewarded(
+    page, site, head, experiment, logged, server
+):
+    name, calls = experiment(), []
+    decision = server.post("decide", experiment=name, unit="u")["decision"]
+    page.on("request", lambda request: request.method == "POST" and calls.append(request.url))
+    page.add_init_script("Object.defineProperty(document, 'prerendering', {value: true})")
+    receipt = f'<p data-manyarms-decision="{decision}" data-manyarms-reward data-manyarms-on="load">'
+    page.goto(site(head(), button(name), receipt))
+    assert (page.evaluate(STORED), calls) == ([0, 0, ""], [])
+    page.evaluate("document.dispatchEvent(new Event('prerenderingchange'))")
+    page.wait_for_selector("text=Try it")
+    assert wait_for(logged.rewards) == [("reward", 1)]
+
+
+def test_a_page_can_revalidate_its_flags(server, experiment, page, site):
+    experiment()
+    page.goto(site("<p>A shop"))
+    twice = """async ([url, key]) => {
+        const body = JSON.stringify({context: {targetingKey: "u"}});
+        const headers = {"X-API-Key": key, "Content-Type": "application/json"};
+        const ask = (more) => fetch(url, {method: "POST", body, headers: {...headers, ...more}});
+        const first = await ask();
+        return [first.status, (await ask({"If-None-Match": first.headers.get("ETag")})).status];
+    }"""
+    assert page.evaluate(twice, [f"{server.url}/ofrep/v1/evaluate/flags", server.keys["browser"]]) == [
+        200,
+        304,
+    ]

@@ -49,13 +49,13 @@
     return settings.unit || memory.visitor;
   };
 
+  // A page that is loaded ahead of time may never be seen.
+  const opened =
+    document.prerendering && new Promise((go) => document.addEventListener("prerenderingchange", go));
   const asked = new Map();
   const ask = async (experiment, { context, unit, fallback = null, timeout: wait = timeout }) => {
     let reason = "no-consent";
-    // A page that is loaded ahead of time may never be seen.
-    if (document.prerendering) {
-      await new Promise((seen) => document.addEventListener("prerenderingchange", seen));
-    }
+    await opened;
     if (isAllowed()) {
       try {
         const body = {
@@ -105,6 +105,7 @@
   };
   const report = async (call, target, fields) => {
     let decision = target?.decision;
+    await opened;
     if (typeof target != "object") {
       const shown = await asked.get(`${target}`);
       if (shown?.reason != "forced") decision = shown?.decision || recall()[`decision:${target}`];
@@ -121,7 +122,8 @@
   const rewardFor = (element) => {
     const owner = element.closest("[data-manyarms-decision],[data-manyarms-for],[data-manyarms]");
     if (!owner) return warn("data-manyarms-reward needs data-manyarms-for to name its experiment");
-    const target = attribute(owner, "for") ?? owner.dataset.manyarms ?? { decision: attribute(owner, "decision") };
+    const decision = attribute(owner, "decision");
+    const target = attribute(owner, "for") ?? owner.dataset.manyarms ?? { decision };
     // An empty amount is refused, not taken for 0.
     const value = +((attribute(element, "value") ?? 1) || NaN);
     reward(target, value, {
@@ -166,7 +168,8 @@
   };
 
   // An answer can come while the parser is still inside its element.
-  const isParsed = (node) => document.readyState != "loading" || (node && (node.nextSibling || isParsed(node.parentNode)));
+  const isParsed = (node) =>
+    document.readyState != "loading" || (node && (node.nextSibling || isParsed(node.parentNode)));
   const answered = new Map();
   const reveal = () => {
     for (const [root, finish] of answered) if (isParsed(root) && answered.delete(root)) finish();
@@ -178,7 +181,7 @@
     for (const root of select("[data-manyarms]")) {
       if (started.has(root)) continue;
       started.add(root);
-      // This runs before the element is first painted. An animation needs nothing from a page's security policy.
+      // This runs before the element is first painted. No security policy forbids an animation.
       const hidden = { opacity: [0, 0], visibility: ["hidden", "hidden"] };
       const veil = attribute(root, "arm") == null && root.animate(hidden, { fill: "forwards" });
       decide(root.dataset.manyarms).then((decision) => {
