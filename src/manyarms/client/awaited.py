@@ -44,6 +44,19 @@ class AsyncClient:
         )
         return await self._send(calls.deciding(body, fallback, self.timeout))
 
+    async def shadow(
+        self,
+        experiment: str,
+        shown: Arm,
+        unit: str | int | None = None,
+        context: Any = None,
+        *,
+        probabilities: Mapping[Arm, float] | None = None,
+        user_agent: str | None = None,
+    ) -> LiveDecision:
+        body = calls.ask(experiment, unit, context, user_agent=user_agent)
+        return await self._send(calls.shadowing(body, shown, probabilities, self.timeout))
+
     async def rank(
         self,
         experiment: str,

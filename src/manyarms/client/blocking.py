@@ -50,6 +50,20 @@ class Client:
         )
         return self._send(calls.deciding(body, fallback, self.timeout))
 
+    def shadow(
+        self,
+        experiment: str,
+        shown: Arm,
+        unit: str | int | None = None,
+        context: Any = None,
+        *,
+        probabilities: Mapping[Arm, float] | None = None,
+        user_agent: str | None = None,
+    ) -> LiveDecision:
+        """Report the arm that the site itself shows, and the `probabilities` of its draw, if any."""
+        body = calls.ask(experiment, unit, context, user_agent=user_agent)
+        return self._send(calls.shadowing(body, shown, probabilities, self.timeout))
+
     def rank(
         self,
         experiment: str,

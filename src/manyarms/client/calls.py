@@ -36,6 +36,7 @@ class LiveDecision:
     value: Any = None
     probability: float | None = None
     reason: str | None = None
+    suggested: Arm | None = None  # In shadow mode, what the bandit would have shown.
 
     @property
     def decision(self) -> str | None:
@@ -178,6 +179,13 @@ def deciding(body: dict[str, Any], fallback: Arm | None, timeout: float) -> Call
     return Call("decide", body, timeout, _decision, lambda cause: _fall_back(fallback, cause))
 
 
+def shadowing(
+    body: dict[str, Any], shown: Arm, probabilities: Mapping[Arm, float] | None, timeout: float
+) -> Call[LiveDecision]:
+    chances = probabilities and {str(arm): chance for arm, chance in probabilities.items()}
+    return deciding(body | {"shown": shown, "probabilities": chances}, shown, timeout)
+
+
 def ranking(body: dict[str, Any], fallback: Sequence[Arm] | None, timeout: float) -> Call[list[LiveDecision]]:
     if isinstance(fallback, str | int):
         raise InputError("a ranking's fallback should be a list of arms")
@@ -227,7 +235,10 @@ def _batches(
 
 def _decision(reply: Any) -> LiveDecision:
     return LiveDecision(
-        reply["decision"], reply["arm"], reply["value"], reply.get("probability"), reply.get("reason")
+        reply["decision"],
+        reply["arm"],
+        reply["value"],
+        *map(reply.get, ("probability", "reason", "suggested")),
     )
 
 

@@ -13,6 +13,7 @@ from manyarms.live.journal import Journal, Reply, random_words
 from manyarms.live.menus import NO_CHANCES, ArmMenu, CandidateMenu, Menu, read_candidate
 from manyarms.live.plan import Plan
 from manyarms.live.requests import POSITION_KEY, Ask, RankingAsk, context_text
+from manyarms.live.shadow import ShadowMenu
 from manyarms.store import trials
 from manyarms.store.trials import Trial
 
@@ -49,7 +50,7 @@ class _Decider:
 
     def __init__(self, journal: Journal, plan: Plan) -> None:
         self._journal, self._plan, self._identity = journal, plan, journal.catalogue.identity
-        self._halt = plan.halt(journal.now)
+        self._halt, self._is_shadow = plan.halt(journal.now), plan.serving.shadow
         self._sticky, self._holdout, self._group = (
             plan.serving.sticky,
             plan.serving.holdout,
@@ -76,14 +77,23 @@ class _Decider:
                     replies.append({"ranking": self._rank(ask, key)})
                 else:
                     replies.append(self._answer(ask, key, self._menu(ask), ask.context, 0))
+                    if self._is_shadow:
+                        self._suggest(replies[-1], ask)
             except InputError as error:
                 replies.append(error)
         self._flush()
         return replies
 
+    def _suggest(self, reply: Any, ask: Ask) -> None:
+        """What the bandit would have shown."""
+        chance = (random_words(1)[0] >> 11) * _TO_UNIT_INTERVAL
+        reply["suggested"] = self._plan.roster[self._usual.draw(ask.context, chance)[0]].name
+
     def _menu(self, ask: Ask) -> Menu:
         if ask.from_browser and (ask.among is not None or ask.candidates or ask.await_exposure):
             raise ForbiddenError("the browser key cannot pass among, candidates or await_exposure")
+        if self._is_shadow or ask.shown is not None or ask.probabilities is not None:
+            return ShadowMenu(self._journal, self._plan, ask)
         if ask.candidates:
             if ask.among is not None or ask.force is not None:
                 raise InputError("candidates: these take the place of the arms, so leave out among and force")

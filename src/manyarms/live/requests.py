@@ -46,6 +46,11 @@ class Ask(Struct, forbid_unknown_fields=True, gc=False):
     user_agent: str | None = None
     await_exposure: bool = False
     candidates: Annotated[list[Candidate], Meta(min_length=1, max_length=limits.CANDIDATES)] | None = None
+    # In shadow mode: the site's own choice, and each arm's chance of being that.
+    shown: Id | None = None
+    probabilities: Annotated[dict[str, Annotated[float, Meta(ge=0, le=1)]], Meta(max_length=ARMS)] | None = (
+        None
+    )
 
 
 class RankingAsk(Ask, kw_only=True, gc=False):

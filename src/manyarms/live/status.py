@@ -4,7 +4,7 @@ from typing import Any
 
 from manyarms.core.rewards import Status
 from manyarms.inference.ledger import Ledger
-from manyarms.live import evidence, totals
+from manyarms.live import evidence, shadow, totals
 from manyarms.live.allocation import Allocation
 from manyarms.live.clock import written
 from manyarms.live.guardrails import check_guardrails
@@ -58,6 +58,7 @@ def status(connection: Connection, experiment: str, now: float) -> dict[str, Any
         arm |= _figures(plan, found.table[:, totals.BANDIT, place].tolist()) | arm
     verdict |= _checks(plan, verdict, ledger, found, insights, unattributed)
     verdict["auto_conclusion"] = _auto_conclusion(plan, verdict, found, now)
+    verdict["warnings"] += shadow.notices(plan, verdict["arms"])
     return (
         describe(plan, now)
         | verdict

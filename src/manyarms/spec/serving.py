@@ -102,6 +102,9 @@ class Serving(Settings):
     traffic: Share = Field(1.0, description="The share of units that enter the experiment.")
     holdout: Share = Field(0.0, description="The share of those held on the first arm.")
     update_every: Duration = Field(10.0, description="How often the learner publishes.")
+    shadow: bool = Field(
+        False, description="The site shows its own choice and reports it; the bandit only learns."
+    )
     start: Moment | None = None
     end: Moment | None = None
     metrics: Annotated[
@@ -123,6 +126,8 @@ class Serving(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.shadow and self.holdout:
+            raise problem("there is none in shadow mode, where the site chooses every arm", "holdout")
         if self.start and self.end and self.end <= self.start:
             raise problem("should come after start", "end")
         if len(set(map(str, self.same))) == 1:

@@ -28,6 +28,7 @@ class Decision(Struct):
     value: Any
     probability: float | UnsetType = UNSET
     reason: str | UnsetType = UNSET
+    suggested: str | int | UnsetType = UNSET
 
 
 class Ranking(Struct):

@@ -1,0 +1,65 @@
+"""Shadow mode: the site shows its own choice and reports it, while the bandit learns."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from manyarms.core.errors import InputError, brief
+from manyarms.inference.health import Notice, notice
+from manyarms.live.journal import Journal
+from manyarms.live.menus import NO_CHANCES, ArmMenu, Pick
+from manyarms.live.plan import Plan
+from manyarms.live.requests import Ask, RankingAsk
+
+_LEAST_CHANCE = 1e-12
+
+
+class ShadowMenu(ArmMenu):
+    """Its draw is the site's. A choice that comes with no probabilities was certain, and is logged so."""
+
+    def __init__(self, journal: Journal, plan: Plan, ask: Ask) -> None:
+        if not plan.serving.shadow:
+            raise InputError("shown: this and probabilities need config.serving.shadow to be true")
+        if ask.shown is None or ask.from_browser:
+            raise InputError("shown: in shadow mode, the site's server has to say which arm it shows")
+        if ask.among or ask.candidates or ask.force is not None or isinstance(ask, RankingAsk):
+            raise InputError(
+                "shown: shadow mode takes one arm, so leave out among, candidates, force and count"
+            )
+        self._shown = plan.number(ask.shown)
+        given = {plan.number(arm): chance for arm, chance in (ask.probabilities or {}).items() if chance}
+        if ask.probabilities is not None and (
+            given.get(self._shown, 0) < _LEAST_CHANCE or abs(sum(given.values()) - 1) > 0.011
+        ):
+            raise InputError("probabilities: these should add up to 1, with the shown arm's above 0")
+        self._chances = dict(sorted(given.items())) or {self._shown: 1.0}
+        super().__init__(journal, plan, (self._shown,))
+
+    def default(self) -> tuple[int, str]:
+        return self._shown, ""
+
+    def draw(self, context: object, chance: float) -> Pick:
+        split = self._journal.store(self._allocation.split(tuple(self._chances)), self._plan.run)
+        chances = np.array(list(self._chances.values())) / sum(self._chances.values())
+        own = bytearray(chances.data) if len(chances) > 1 else NO_CHANCES
+        return self._shown, "", float(chances[list(self._chances).index(self._shown)]), split, own
+
+
+def notices(plan: Plan, arms: Sequence[Mapping[str, Any]]) -> list[Notice]:
+    """For the status, whose `arms` these are."""
+    if not plan.serving.shadow:
+        return []
+    message = (
+        "Shadow mode: the site chooses and the bandit only learns. Arms are compared only where the site "
+        "reported the probabilities that it drew them with."
+    )
+    found = [notice("shadow", message)]
+    if unseen := [
+        arm["arm"] for arm in arms if arm["state"] == "active" and not arm["trials"] + arm["pending"]
+    ]:
+        listed = ", ".join(map(brief, unseen[:5])) + (
+            f" and {len(unseen) - 5:,} more" if len(unseen) > 5 else ""
+        )
+        found.append(notice("never-shown", f"Arms that the site never shows cannot be judged: {listed}."))
+    return found
