@@ -2,7 +2,7 @@
 
 import functools
 import math
-import multiprocessing
+import multiprocessing.util
 import os
 import signal
 import threading
@@ -54,9 +54,12 @@ def _processes(owner: int) -> Any:
     # Unlike multiprocessing, loky neither forks a threaded program nor runs the user's script again.
     from joblib.externals.loky import ProcessPoolExecutor
 
-    return ProcessPoolExecutor(
+    pool = ProcessPoolExecutor(
         _cores(), timeout=_IDLE_SECONDS, initializer=_serve, initargs=(owner,), env=_ONE_THREAD
     )
+    # A process that multiprocessing started would otherwise wait at its exit for these to idle out.
+    multiprocessing.util.Finalize(None, pool.shutdown, kwargs={"kill_workers": True}, exitpriority=100)
+    return pool
 
 
 def _serve(owner: int) -> None:
