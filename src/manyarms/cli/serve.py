@@ -64,6 +64,7 @@ def serve(
     """
     import logging
 
+    from manyarms.dashboard.app import Dashboard
     from manyarms.live import keys
     from manyarms.live.catalogue import Catalogue, keep_unit_ids_from_now
     from manyarms.live.changes import Editor
@@ -113,7 +114,7 @@ def serve(
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
         logging.getLogger("manyarms").setLevel(logging.INFO)
         options = Options(opened, workers, origins, (*LOCAL_PROXIES, *proxies), browser_rate, period)
-        server.run(options, listener, announce)
+        server.run(options, listener, announce, lambda api: Dashboard(options, api))
 
 
 def _warm_start(given: str, names: list[str]) -> tuple[str, Path]:

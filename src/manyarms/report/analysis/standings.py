@@ -31,7 +31,7 @@ def arms_table(verdict: Entry, level: float) -> Table:
                     for key in ("mean", "adjusted_mean")
                 ),
                 lift_cell(compared[arm["arm"]], precision) if arm["arm"] in compared else _UNKNOWN,
-                _chance_cell(arm["chance_of_best"]),
+                chance_cell(arm["chance_of_best"]),
             ],
             marked=won and arm["arm"] == reference,
             essential=arm["arm"] in (reference, verdict["leader"]),
@@ -98,7 +98,7 @@ def _toned(row: Entry, text: str, span: str) -> Cell:
     return Cell(text, [span], "good" if row["low"] > 0 else "bad" if row["high"] < 0 else "")
 
 
-def _chance_cell(chance: float | None) -> Cell:
+def chance_cell(chance: float | None) -> Cell:
     if chance is None:
         return _UNKNOWN
     return Cell(">99.9%" if chance > 0.999 else "<0.1%" if chance < 0.001 else f"{chance:.1%}", bar=chance)

@@ -1,0 +1,133 @@
+"""Changing an experiment. Each change is a page that says what will happen, and then asks."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from starlette.datastructures import QueryParams
+from starlette.responses import Response
+
+from manyarms.core.errors import InputError, brief
+from manyarms.dashboard import advice, fields
+from manyarms.dashboard.visit import Visit, link, redirect
+from manyarms.live import limits, status
+from manyarms.live.changes import Editor
+from manyarms.live.errors import ConflictError, StaleError, UnknownError
+from manyarms.live.plan import Plan, validated
+
+
+class Action(NamedTuple):
+    title: str
+    effect: str
+    apply: Callable[[Editor, Plan, QueryParams], Plan]
+    is_grave: bool = False
+
+
+def _arm(plan: Plan, given: QueryParams) -> object:
+    """Forms name an arm by its number, since a browser may alter a name's line breaks."""
+    names = {str(number): arm.name for number, arm in enumerate(plan.roster)}
+    if given.get("arm") not in names:
+        raise InputError("choose an arm")
+    return names[given["arm"]]
+
+
+def _add_arm(editor: Editor, plan: Plan, form: QueryParams) -> Plan:
+    if len(arms := fields.arms(form)) != 1:
+        raise InputError("give the arm a name")
+    if (name := arms[0]["name"]) in map(str, plan.definition.names):
+        raise ConflictError(f"there is already an arm named {brief(name)}")
+    return editor.add_arm(plan.id, arms[0])
+
+
+def _change_traffic(editor: Editor, plan: Plan, form: QueryParams) -> Plan:
+    given = plan.definition.given()
+    config = given.setdefault("config", {})
+    config["serving"] = (config.get("serving") or {}) | fields.shares(form)
+    return editor.define(validated(given))
+
+
+_ACTIONS = {
+    "pause": Action(
+        "Pause the experiment",
+        "Everyone gets {first} until you resume. No trials begin, and those that are open can still earn.",
+        lambda editor, plan, form: editor.pause(plan.id),
+    ),
+    "resume": Action(
+        "Resume the experiment",
+        "Visitors are split between the arms again, starting from what has been learned.",
+        lambda editor, plan, form: editor.resume(plan.id),
+    ),
+    "conclude": Action(
+        "Conclude the experiment",
+        "Everyone gets the arm that you choose, and no more trials begin. Resuming undoes this.",
+        lambda editor, plan, form: editor.conclude(plan.id, _arm(plan, form)),
+    ),
+    "reset": Action(
+        "Reset the results",
+        "Learning and results start again from nothing, as you would want after a tracking fault. This "
+        "cannot be undone, though the old trials stay in the store for the export command.",
+        lambda editor, plan, form: editor.reset(plan.id),
+        is_grave=True,
+    ),
+    "traffic": Action(
+        "Change the traffic",
+        "Visitors outside the traffic, and those in the holdout, get {first}.",
+        _change_traffic,
+    ),
+    "add-arm": Action(
+        "Add an arm", "It gets traffic at once, so your site has to be ready for it.", _add_arm
+    ),
+    "pause-arm": Action(
+        "Pause the arm",
+        "{arm} is not shown until you resume it. Visitors who had it get another arm.",
+        lambda editor, plan, form: editor.pause_arm(plan.id, _arm(plan, form)),
+    ),
+    "retire-arm": Action(
+        "Retire the arm",
+        "{arm} is no longer shown, and cannot win. Its results stay on the page.",
+        lambda editor, plan, form: editor.retire_arm(plan.id, _arm(plan, form)),
+        is_grave=True,
+    ),
+    "resume-arm": Action(
+        "Resume the arm",
+        "{arm} is shown again, starting from what was learned about it.",
+        lambda editor, plan, form: editor.resume_arm(plan.id, _arm(plan, form)),
+    ),
+}
+
+
+def page(visit: Visit) -> Response:
+    name, error = visit.query.get("do", ""), None
+    if (action := _ACTIONS.get(name)) is None:
+        raise UnknownError("there is no such action")
+    if visit.is_post:
+        try:
+            return redirect(link("experiment", id=_apply(visit, action).id))
+        except StaleError:
+            error = InputError("the experiment changed while this page was open; check it, and confirm again")
+        except InputError as refused:
+            error = refused
+    plan = visit.plan()
+    arm = _arm(plan, visit.query) if "{arm}" in action.effect else None
+    found = status.status(visit.connection, plan.id, visit.now) if name == "conclude" else None
+    current = {
+        "traffic": f"{100 * plan.serving.traffic:.12g}",
+        "holdout": f"{100 * plan.serving.holdout:.12g}",
+    }
+    return visit.page(
+        "dashboard-change.html",
+        error,
+        plan=plan,
+        name=name,
+        action=action,
+        effect=action.effect.format(first=plan.roster[plan.in_play[0]].name, arm=arm),
+        form=current | dict(visit.query) | dict(visit.form),
+        status=found,
+        headline=found and advice.headline(plan, found),
+    )
+
+
+def _apply(visit: Visit, action: Action) -> Plan:
+    seen = visit.form.get("revision")
+    with visit.connection.writing(limits.WAITING_SECONDS):
+        editor = Editor(visit.connection, visit.now, "dashboard", lambda revision: str(revision) == seen)
+        return action.apply(editor, visit.plan(), visit.form)

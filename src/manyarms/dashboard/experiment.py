@@ -1,0 +1,112 @@
+"""One experiment's page."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from starlette.responses import Response
+
+from manyarms.dashboard import advice, drawing, insights, wording
+from manyarms.dashboard.gains import Gain, gain_over_even_split
+from manyarms.dashboard.standings import standings
+from manyarms.dashboard.timeline import read_timeline
+from manyarms.dashboard.visit import Visit
+from manyarms.live import evidence, status, totals
+from manyarms.live.learner_process import learner_trouble
+from manyarms.live.plan import Plan
+from manyarms.report.analysis.standings import comparisons_table, lift_cell
+from manyarms.report.numbers import Precision, number, percent
+from manyarms.report.tables import Cell, Column, Row, Table
+from manyarms.store import experiments, learning
+
+_MOST_CHANGES = 100
+_MOST_PAIRS = 50
+_SOURCES = {"api": "API", "file": "Experiment file", "dashboard": "Dashboard"}
+
+
+def page(visit: Visit) -> Response:
+    connection, plan = visit.connection, visit.plan()
+    stored = learning.read_ledger(connection, plan.run, plan.recipe)
+    found = status.status(connection, plan.id, visit.now)
+    # The ledger and the verdict are to be of one update. Two never come in the time of one read.
+    if stored != (stored := learning.read_ledger(connection, plan.run, plan.recipe)):
+        found = status.status(connection, plan.id, visit.now)
+    if found["revision"] != plan.revision:
+        return page(visit)
+    ledger = evidence.read_ledger(plan, stored)
+    ledger.grow(len(plan.roster))
+    history, baseline, level = ledger.histories[0], plan.number(plan.definition.names[0]), found["level"]
+    names = [str(arm.name) for arm in plan.roster]
+    colours = drawing.colours_of([arm["trials"] + arm["pending"] for arm in found["arms"]])
+    gain = gain_over_even_split(found, history)
+    metrics = [
+        (name, plan.serving.metrics[name], verdict, standings(verdict, ledger, place, baseline, level))
+        for place, (name, verdict) in enumerate(zip(plan.measures, found["metrics"].values(), strict=True), 1)
+    ]
+    return visit.page(
+        "dashboard-experiment.html",
+        plan=plan,
+        status=found,
+        state=wording.state(plan, visit.now),
+        headline=advice.headline(plan, found),
+        health=advice.health(found),
+        visitors=advice.visitors(found),
+        tiles=_tiles(plan, found, gain),
+        colours=colours,
+        values=[wording.value_text(arm.value) for arm in plan.roster],
+        allocation=drawing.shares(read_timeline(connection, plan, history), names, colours),
+        gained=gain
+        and drawing.curve(history.starts.astype(float) * totals.PERIOD_SECONDS, gain.so_far, "Gained"),
+        standings=standings(found, ledger, 0, baseline, level),
+        comparisons=comparisons_table(found).shortened(_MOST_PAIRS) if found["trials"] else None,
+        metrics=metrics,
+        segments=insights.segments(found),
+        overlaps=insights.overlaps(found),
+        settings=wording.settings(plan),
+        changes=_changes(experiments.history(connection, plan.id)),
+        trouble=learner_trouble(visit.store, connection),
+        origin=f"{visit.request.scope['scheme']}://{visit.request.headers.get('host', '')}",
+    )
+
+
+def _tiles(plan: Plan, found: Mapping[str, Any], gain: Gain | None) -> dict[str, Cell]:
+    groups = [*found["arms"], found["holdout"], *filter(None, [found.get("candidates")])]
+    pending, earned = (sum(group[key] for group in groups) for key in ("pending", "earned"))
+    waiting = Cell("–", ["Once trials have closed"], "quiet")
+    tiles = {
+        "Trials": Cell(f"{advice.visitors(found):,}", [f"{pending:,} still open"]),
+        "Reward earned": Cell(number(earned), [f"From {found['rewards']['accepted']:,} events"]),
+        "Gained over an even split": _gain_cell(gain) if gain else waiting,
+    }
+    lift = found.get("holdout_lift")
+    if lift and lift["difference"] is not None:
+        tiles["Lift over the holdout"] = lift_cell(lift, Precision())
+    elif plan.serving.holdout:
+        tiles["Lift over the holdout"] = waiting
+    else:
+        busiest = max(found["arms"], key=lambda arm: arm["probability"])
+        tiles["Most traffic now"] = Cell(percent(busiest["probability"]), [f"To {busiest['arm']}"])
+    return tiles
+
+
+def _gain_cell(gain: Gain) -> Cell:
+    estimate = (gain.total, gain.total - gain.margin, gain.total + gain.margin)
+    precision = Precision.of([estimate])
+    share = f"{percent(gain.total / gain.even_split, signed=True)}; " if gain.even_split > 0 else ""
+    details = [f"{share}from {precision.span(estimate, signed=True)}"]
+    tone: Any = "good" if estimate[1] > 0 else "bad" if estimate[2] < 0 else ""
+    return Cell(precision.write(gain.total, signed=True), details, tone)
+
+
+def _changes(changes: Sequence[experiments.Change]) -> Table:
+    rows = [
+        Row(
+            [
+                Cell(wording.sentence(change.summary)),
+                Cell(_SOURCES.get(change.source, change.source)),
+                Cell(wording.moment(change.time)),
+            ]
+        )
+        for change in reversed(changes)
+    ]
+    columns = [Column(title, numeric=False) for title in ("Change", "Through", "When")]
+    return Table(columns, rows).shortened(_MOST_CHANGES)

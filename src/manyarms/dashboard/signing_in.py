@@ -1,0 +1,29 @@
+"""Trading the admin key for a session, and ending one."""
+
+from starlette.responses import Response
+
+from manyarms.dashboard.sessions import LIFE_SECONDS
+from manyarms.dashboard.visit import ROOT, Visit, link, redirect
+from manyarms.live.errors import ForbiddenError
+
+
+def sign_in(visit: Visit) -> Response:
+    if not visit.is_post:
+        return visit.page("dashboard-sign-in.html")
+    cookie = visit.sessions.begin(visit.form.get("key", ""))
+    if cookie is None:
+        error = ForbiddenError("that is not the admin key, or it has been rotated out")
+        return visit.page("dashboard-sign-in.html", error)
+    wanted = visit.query.get("next", "")
+    response = redirect(wanted if wanted.startswith(ROOT) else "/")
+    is_secure = visit.request.scope["scheme"] == "https"
+    response.set_cookie(visit.sessions.cookie_name, cookie, LIFE_SECONDS, secure=is_secure, httponly=True)
+    return response
+
+
+def sign_out(visit: Visit) -> Response:
+    assert visit.session is not None
+    visit.sessions.end(visit.session)
+    response = redirect(link("sign-in"))
+    response.delete_cookie(visit.sessions.cookie_name)
+    return response

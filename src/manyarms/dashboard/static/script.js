@@ -1,0 +1,103 @@
+// Every page works without this. It keeps figures current, and saves a few page loads.
+"use strict";
+
+// However slow a page is to make, refreshing it takes at most a fiftieth of a worker's time.
+const REST_PER_WORK = 50;
+const byId = (id) => document.getElementById(id);
+
+async function load(address, options) {
+  const response = await fetch(address, options);
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  const milliseconds = Number(/dur=([\d.]+)/.exec(response.headers.get("server-timing"))?.[1] ?? 0);
+  return { response, page, milliseconds };
+}
+
+// Changes only what differs, so that focus, open menus, tooltips and selections survive.
+function mend(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  if (old.nodeName !== fresh.nodeName) return old.replaceWith(fresh);
+  if (!old.attributes) return void (old.nodeValue = fresh.nodeValue);
+  for (const { name } of [...old.attributes]) {
+    if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) old.setAttribute(name, value);
+  const [olds, freshes] = [[...old.childNodes], [...fresh.childNodes]];
+  olds.slice(freshes.length).forEach((node) => node.remove());
+  freshes.forEach((node, place) => (olds[place] ? mend(olds[place], node) : old.append(node)));
+}
+
+async function refresh() {
+  const { response, page, milliseconds } = await load(location.href);
+  if (response.redirected) return location.reload();
+  if (!response.ok) throw new Error(response.statusText);
+  const parts = page.querySelectorAll("[data-live]");
+  if (parts.length !== document.querySelectorAll("[data-live]").length) return location.reload();
+  for (const part of parts) mend(byId(part.id), part);
+  return milliseconds;
+}
+
+async function keepCurrent(seconds) {
+  for (let work = 0; ; ) {
+    await new Promise((resume) => setTimeout(resume, Math.max(1000 * seconds, seconds > 1 ? REST_PER_WORK * work : 0)));
+    if (document.hidden) continue;
+    try {
+      work = Math.min((await refresh()) ?? 0, 1000);
+      byId("offline").hidden = true;
+    } catch {
+      byId("offline").hidden = false;
+    }
+  }
+}
+
+function say(panel, text, style) {
+  panel.replaceChildren(Object.assign(document.createElement("p"), { textContent: text, className: `callout ${style}` }));
+}
+
+async function forecast(event) {
+  event.preventDefault();
+  const [button, panel] = [event.currentTarget, byId("forecast")];
+  if (panel.querySelector(".loading")) return;
+  say(panel, "Simulating your campaign. The first forecast also has to compile, and takes longer.", "tone-info loading");
+  try {
+    const { page } = await load(button.formAction, { method: "POST", body: new URLSearchParams(new FormData(button.form)) });
+    panel.replaceChildren(...page.getElementById("forecast").childNodes);
+  } catch {
+    say(panel, "The forecast did not come. Check that the service is running and that you are still signed in.", "tone-bad");
+  }
+}
+
+function addRow() {
+  const rows = byId("rows");
+  const row = rows.appendChild(rows.lastElementChild.cloneNode(true));
+  for (const input of row.children) {
+    input.value = "";
+    input.setAttribute("aria-label", `Arm ${rows.children.length} ${input.name}`);
+  }
+  row.firstElementChild.focus();
+}
+
+function closeMenus(event) {
+  for (const menu of document.querySelectorAll(".menu[open]")) {
+    if (event.key === "Escape") menu.querySelector("summary").focus();
+    if (event.key === "Escape" || !menu.contains(event.target)) menu.open = false;
+  }
+}
+
+// The demo's link carries its key after the #, which a browser never sends or logs.
+function signInFromLink() {
+  const key = new URLSearchParams(location.hash.slice(1)).get("key");
+  if (!key) return;
+  history.replaceState(null, "", location.pathname + location.search);
+  byId("key").value = key;
+  byId("sign-in").submit();
+}
+
+const refreshing = document.querySelector("[data-refresh]");
+if (refreshing) keepCurrent(Number(refreshing.dataset.refresh));
+if (byId("sign-in")) signInFromLink();
+if (byId("add-row")) {
+  byId("add-row").hidden = false;
+  byId("add-row").addEventListener("click", addRow);
+  byId("ask-forecast").addEventListener("click", forecast);
+}
+for (const kind of ["click", "keyup"]) document.addEventListener(kind, closeMenus);

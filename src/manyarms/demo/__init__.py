@@ -1,0 +1,1 @@
+"""The real service, with simulated visitors on a fast clock."""
