@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
-NPM_PACKAGES := @openfeature/ofrep-provider@0.1.3 @openfeature/server-sdk@1.23.0 \
+NPM_PACKAGES := axe-core@4.14.1 @openfeature/ofrep-provider@0.1.3 @openfeature/server-sdk@1.23.0 \
 	@openfeature/ofrep-web-provider@0.4.3 @openfeature/web-sdk@1.10.0
 
-.PHONY: run test lint bench constraints
+.PHONY: run demo test lint bench constraints
 
 run: .venv/.core
 	$(BIN)/manyarms simulate examples/quick-start.yaml --out out/quick-start
+
+demo: .venv/.core
+	$(BIN)/manyarms demo
 
 test: .venv/.dev $(if $(shell command -v npm),.venv/.npm)
 	$(BIN)/python -m pytest --numprocesses auto

@@ -7,6 +7,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from manyarms.cli.analyze import analyze
 from manyarms.cli.assign import assign
+from manyarms.cli.demo import demo
 from manyarms.cli.evaluate import evaluate
 from manyarms.cli.export import export
 from manyarms.cli.ingest import ingest
@@ -36,6 +37,7 @@ COMMANDS: list[Callable[..., None]] = [
     analyze,
     evaluate,
     learn,
+    demo,
     serve,
     status,
     assign,

@@ -20,7 +20,7 @@ from manyarms.store import experiments, learning
 
 _MOST_CHANGES = 100
 _MOST_PAIRS = 50
-_SOURCES = {"api": "API", "file": "Experiment file", "dashboard": "Dashboard"}
+_SOURCES = {"api": "API", "file": "Experiment file", "automatic": "The service itself"}
 
 
 def page(visit: Visit) -> Response:
@@ -38,6 +38,7 @@ def page(visit: Visit) -> Response:
     names = [str(arm.name) for arm in plan.roster]
     colours = drawing.colours_of([arm["trials"] + arm["pending"] for arm in found["arms"]])
     gain = gain_over_even_split(found, history)
+    arms = standings(found, ledger, 0, baseline, level)
     metrics = [
         (name, plan.serving.metrics[name], verdict, standings(verdict, ledger, place, baseline, level))
         for place, (name, verdict) in enumerate(zip(plan.measures, found["metrics"].values(), strict=True), 1)
@@ -56,11 +57,11 @@ def page(visit: Visit) -> Response:
         allocation=drawing.shares(read_timeline(connection, plan, history), names, colours),
         gained=gain
         and drawing.curve(history.starts.astype(float) * totals.PERIOD_SECONDS, gain.so_far, "Gained"),
-        standings=standings(found, ledger, 0, baseline, level),
+        standings=arms,
         comparisons=comparisons_table(found).shortened(_MOST_PAIRS) if found["trials"] else None,
         metrics=metrics,
-        segments=insights.segments(found),
-        overlaps=insights.overlaps(found),
+        segments=insights.segments(found, arms.is_rate),
+        overlaps=insights.overlaps(found, arms.is_rate),
         settings=wording.settings(plan),
         changes=_changes(experiments.history(connection, plan.id)),
         trouble=learner_trouble(visit.store, connection),
@@ -102,7 +103,7 @@ def _changes(changes: Sequence[experiments.Change]) -> Table:
         Row(
             [
                 Cell(wording.sentence(change.summary)),
-                Cell(_SOURCES.get(change.source, change.source)),
+                Cell(_SOURCES.get(change.source, change.source.capitalize())),
                 Cell(wording.moment(change.time)),
             ]
         )

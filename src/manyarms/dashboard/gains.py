@@ -35,7 +35,7 @@ def gain_over_even_split(verdict: Mapping[str, Any], history: History) -> Gain |
         if leader in (row["arm"], row["against"]) and row["difference"] is not None:
             other, sign = (row["against"], -1) if row["arm"] == leader else (row["arm"], 1)
             differences[places[other]] = sign * row["difference"]
-            radii[places[other]] = row["high"] - row["difference"]
+            radii[places[other]] = max(row["high"] - row["difference"], row["difference"] - row["low"])
     tried = trials.any(axis=0)
     if tried.sum() < 2 or np.isnan(differences[tried]).any():
         return None

@@ -1,0 +1,65 @@
+"""One experiment's simulated visitors: they ask the service for an arm, and do what the world says."""
+
+import heapq
+import secrets
+from typing import Any
+
+from manyarms.core.errors import InputError
+from manyarms.core.random import branch, root_key
+from manyarms.demo.staging import main_metric, visitors_per_day
+from manyarms.live.deciding import decide
+from manyarms.live.recorder import Recorder
+from manyarms.live.requests import Ask, Event
+from manyarms.live.rewarding import reward
+from manyarms.simulation.scenario import Scenario
+from manyarms.simulation.world_building import build_delays
+from manyarms.spec.values import DAY
+from manyarms.worlds.custom import CustomAudience, World
+
+_WORLD, _VISITORS, _DELAYS = range(3)
+
+
+class Audience:
+    def __init__(self, scenario: Scenario, recorder: Recorder) -> None:
+        experiment, self._recorder = scenario.experiment, recorder
+        self.id, self.per_second = experiment.id, visitors_per_day(experiment) / DAY
+        self._names = experiment.names
+        self._numbers = {name: number for number, name in enumerate(self._names)}
+        world = experiment.world
+        self._world: Any = CustomAudience(world, self._names) if isinstance(world, World) else scenario.site
+        self._delays = build_delays(scenario.delays)
+        self._keys = [branch(root_key(scenario.seed), stream) for stream in (_WORLD, _VISITORS, _DELAYS)]
+        self._prefix = secrets.token_hex(4)
+        self._step, self._next_change, self._due = 0, 0, 0.0
+        self._among: list[Any] | None = None
+        self._late: list[tuple[float, str, float]] = []  # A heap of rewards, by the step at which they come.
+
+    def visit(self, seconds: float) -> None:
+        """Bring on the visitors of this stretch of time, and the rewards that fall due in it."""
+        self._due += seconds * self.per_second
+        while self._step < int(self._due):
+            if self._step == self._next_change:
+                self._move_world()
+            self._ask(range(self._step, min(int(self._due), self._next_change)))
+        serving, events = self._recorder.catalogue.plan(self.id).serving, []
+        while self._late and self._late[0][0] <= self._step:
+            _, decision, value = heapq.heappop(self._late)
+            events.append(Event(decision, value=value, metric=main_metric(serving), id=decision))
+        if events:
+            self._recorder.record(reward, events)
+
+    def _move_world(self) -> None:
+        self._next_change, count, _ = self._world.advance(self._step, branch(self._keys[_WORLD], self._step))
+        in_play = [self._names[arm] for arm in self._world.in_play[:count]]
+        self._among = in_play if count < len(self._names) else None
+
+    def _ask(self, steps: range) -> None:
+        asks = [Ask(self.id, f"{self._prefix}-{step}", among=self._among) for step in steps]
+        for step, reply in zip(steps, self._recorder.record(decide, asks), strict=True):
+            if isinstance(reply, InputError) or reply["decision"] is None:
+                continue
+            arm = self._numbers.get(reply["arm"], 0)  # An arm added since does as the first does.
+            if value := self._world.reward(arm, branch(self._keys[_VISITORS], step)):
+                delay = self._delays.draw(arm, branch(self._keys[_DELAYS], step))
+                heapq.heappush(self._late, (step + delay, reply["decision"], value))
+        self._step = steps.stop

@@ -1,0 +1,28 @@
+"""The demo's time, which its processes share. The simulated visitors move it on."""
+
+import multiprocessing
+import time
+
+_LONGEST_HOLD_SECONDS = 30.0
+
+
+class FastClock:
+    def __init__(self, start: float) -> None:
+        self._now, self._held_until = (multiprocessing.RawValue("d", value) for value in (start, 0.0))
+
+    def __call__(self) -> float:
+        return float(self._now.value)
+
+    def advance(self, seconds: float) -> None:
+        self._now.value += seconds
+
+    def hold(self) -> None:
+        """Wait for a person, whose trial would otherwise close before they could click."""
+        self._held_until.value = time.monotonic() + _LONGEST_HOLD_SECONDS
+
+    def release(self) -> None:
+        self._held_until.value = 0.0
+
+    @property
+    def is_held(self) -> bool:
+        return bool(time.monotonic() < self._held_until.value)

@@ -1,0 +1,51 @@
+"""Sending the visitors in, at a pace that a person can watch and the learner can keep."""
+
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+
+from manyarms.demo.audience import Audience
+from manyarms.demo.clock import FastClock
+from manyarms.live.recorder import Recorder
+from manyarms.simulation.scenario import Scenario
+from manyarms.store import learning, trials
+from manyarms.store.contract import Store
+
+_TICK_SECONDS = 0.25
+_SIMULATED_SECONDS = 3600.0  # In one tick, unless that would bring more visitors than this:
+_MOST_VISITORS = 1000
+# After so many visitors, they come twenty times more slowly, so a demo left open does not fill the disk.
+_FAST_VISITORS, _SLOWER = 400_000, 20
+_MOST_UNLEARNED_TICKS = 6
+
+
+def send_visitors(
+    scenarios: Sequence[Scenario], store: Store, clock: FastClock, stopped: Callable[[], bool]
+) -> None:
+    with contextlib.closing(store.connect()) as connection:
+        recorder, sent = Recorder(connection, clock), 0.0
+        audiences = [Audience(scenario, recorder) for scenario in scenarios]
+        per_second = sum(audience.per_second for audience in audiences)
+        seconds = min(_SIMULATED_SECONDS, _MOST_VISITORS / per_second)
+        while not stopped():
+            began, stretch = time.monotonic(), seconds / (_SLOWER if sent > _FAST_VISITORS else 1)
+            if not (clock.is_held or _is_learner_behind(recorder, seconds)):
+                for audience in audiences:
+                    audience.visit(stretch)
+                clock.advance(stretch)
+                sent += stretch * per_second
+            time.sleep(max(_TICK_SECONDS - (time.monotonic() - began), 0.0))
+
+
+def _is_learner_behind(recorder: Recorder, tick: float) -> bool:
+    """As while it compiles, or on a busy machine. Days would otherwise pass with nothing learned."""
+    connection = recorder.connection
+    for plan in recorder.catalogue.plans.values():
+        position = learning.position(connection, plan.run)[0]
+        if not position:
+            return True
+        [done] = learning.updates_from(connection, plan.run, position, 1)
+        is_overdue = recorder.clock() - done.time > plan.serving.update_every + _MOST_UNLEARNED_TICKS * tick
+        if is_overdue and trials.last(connection, plan.run) > done.trial:
+            return True
+    return False
