@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from manyarms.core.jit import component as component
     from manyarms.core.policy import Algorithm as Algorithm
     from manyarms.core.policy import Policy as Policy
+    from manyarms.explain.explanation import Explanation as Explanation
     from manyarms.offline.targets import Always as Always
     from manyarms.offline.targets import Mix as Mix
     from manyarms.worlds.custom import World as World
@@ -42,6 +43,7 @@ _HOMES = {
     "Client": "client.blocking",
     "Decision": "bandit.bandit",
     "Evaluation": "api.evaluate",
+    "Explanation": "explain.explanation",
     "InputError": "core.errors",
     "Learned": "api.learn",
     "LiveDecision": "client.calls",

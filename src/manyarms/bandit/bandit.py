@@ -13,6 +13,7 @@ from manyarms.algorithms import Auto
 from manyarms.bandit import checks, kernels, saved
 from manyarms.bandit.choices import Among, Choices, candidates, choices_among
 from manyarms.bandit.engine import Engine
+from manyarms.bandit.explaining import explain_bandit
 from manyarms.bandit.roster import Roster, as_list
 from manyarms.bandit.stream import Stream
 from manyarms.core.arrays import Floats
@@ -21,6 +22,7 @@ from manyarms.core.files import PathLike, replacing
 from manyarms.core.layout import Layout, check_features
 from manyarms.core.names import Arm, arm_name
 from manyarms.core.policy import Algorithm
+from manyarms.explain.explanation import Explanation
 from manyarms.history import HistorySpec, mismatch, read_history
 
 _PLAIN_NUMBERS = frozenset({float, int, bool, np.float64, np.int64, np.bool_})
@@ -180,6 +182,11 @@ class Bandit:
             means, errors = np.empty((2, checks.check_count(contexts), len(choices.chooser.eligible)))
             choices.call(kernels.expect_many, self._engine.rows(contexts, False), means, errors)
             return means, errors
+
+    def explain(self, contexts: Sized) -> Explanation:
+        """Which arm it would give to which of these visitors, as a few rules, and what that gains."""
+        with self._lock:
+            return explain_bandit(self, self._engine.policy, contexts)
 
     def update_many(
         self,

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-_MOST_HELD = 20_000
-_SHARE_AWAITED = 0.9
-_BANDS_PER_DOUBLING = 2
-_SHORTEST_WAIT = 1e-6  # In update intervals.
+MOST_HELD = 20_000
+SHARE_AWAITED = 0.9
+BANDS_PER_DOUBLING = 2
+SHORTEST_WAIT = 1e-6  # In update intervals.
 
 
 class Young(NamedTuple):
@@ -33,14 +33,14 @@ class YoungTrials:
 
     def revise(self, trial: int, delay: float, reward: float) -> bool:
         """Note a reward. Say whether its trial is still held, and so will be learned with it."""
-        band = math.floor(_BANDS_PER_DOUBLING * math.log2(max(delay / self._interval, _SHORTEST_WAIT)))
+        band = math.floor(BANDS_PER_DOUBLING * math.log2(max(delay / self._interval, SHORTEST_WAIT)))
         self._delays[band] = self._delays.get(band, 0) + 1
         if trial in self._held:
             self._held[trial] = self._held[trial]._replace(reward=reward)
         return trial in self._held
 
     def ripe(self, now: float, window: float) -> list[Young]:
-        born_by, over = now - min(self._wait(), window), len(self._held) - _MOST_HELD
+        born_by, over = now - min(self._wait(), window), len(self._held) - MOST_HELD
         trials = [
             trial
             for place, (trial, young) in enumerate(self._held.items())
@@ -55,9 +55,9 @@ class YoungTrials:
         self._held, self._delays = msgspec.msgpack.decode(saved, type=tuple[dict[int, Young], dict[int, int]])
 
     def _wait(self) -> float:
-        left = _SHARE_AWAITED * sum(self._delays.values())
+        left = SHARE_AWAITED * sum(self._delays.values())
         for band in sorted(self._delays):
             left -= self._delays[band]
             if left <= 0:
-                return float(self._interval * 2.0 ** (band / _BANDS_PER_DOUBLING))
+                return float(self._interval * 2.0 ** (band / BANDS_PER_DOUBLING))
         return self._interval

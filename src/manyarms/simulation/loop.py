@@ -9,6 +9,7 @@ from manyarms.core.random import branch, uniform
 from manyarms.core.sampling import choose
 from manyarms.simulation.feedback import Feedback
 from manyarms.simulation.referee import first_verdict
+from manyarms.worlds.census import Census
 from manyarms.worlds.contract import Audience
 
 # Places in the control array, through which the caller follows and stops a run.
@@ -25,6 +26,7 @@ class Plan(NamedTuple):
     floor: float
     outside: float  # The share of visitors who get the first arm and teach nothing.
     keys: Integers  # The seed's key, as two halves.
+    payouts: Floats  # What a reward of 1 from each arm counts for in the totals.
 
 
 @component
@@ -38,6 +40,7 @@ class Tally(NamedTuple):
     run_rewards: Floats  # Each run's own total, like its regret.
     run_regrets: Floats
     run_verdicts: Integers  # The step at which a winner was first called, and that arm or -1.
+    census: Census  # With no rows where visitors are all alike.
 
 
 @component
@@ -55,7 +58,7 @@ class Run(NamedTuple):
 @helper
 def play(run: Run, plan: Plan, number: int, tally: Tally, row: int, control: Integers) -> None:
     """Play run `number` from a fresh start, and add it to `tally` as `row`."""
-    policy, world, feedback, context = run.policy, run.world, run.feedback, run.world.context
+    policy, world, feedback = run.policy, run.world, run.feedback
     run_key = branch((unsigned(plan.keys[0]) << 32) | unsigned(plan.keys[1]), number)
     world_key, visitors_key, policy_key = branch(run_key, 0), branch(run_key, 1), branch(run_key, 2)
     done, next_change, next_update = 0, 0, plan.first_update
@@ -72,35 +75,37 @@ def play(run: Run, plan: Plan, number: int, tally: Tally, row: int, control: Int
             eligible, scratch = world.in_play[:in_play], run.scratch[:in_play]
             stop = min(plan.snapshots[snapshot], next_change, done + _STEPS_BETWEEN_CHECKS)
             for step in range(done, stop):
-                visitor = branch(visitors_key, step)
-                world.visit(visitor)
-                inside = plan.outside == 0.0 or uniform(branch(visitor, 2)) >= plan.outside
+                key = branch(visitors_key, step)
+                visitor = world.visit(step, key)
+                inside = plan.outside == 0.0 or uniform(branch(key, 2)) >= plan.outside
                 arm, probability = int(eligible[0]), 1.0
                 if inside:
+                    (context,) = world.context(visitor)
                     arm, probability = choose(
                         policy, context, eligible, plan.floor, scratch, branch(policy_key, step)
                     )
                 shown = unsigned(arm)
                 shortfall = world.regret(shown)
-                reward = world.reward(shown, visitor)
+                reward = world.reward(shown, key)
+                world.record(tally.census, visitor, shown)
                 if inside:
-                    reward = feedback.hold(step, arm, reward, probability, visitor)
+                    reward = feedback.hold(step, visitor, arm, reward, probability, key)
                 run.trials[shown] += 1.0
                 run.rewards[shown] += reward
                 best += shortfall == 0.0
                 regret += shortfall
                 if step + 1 == next_update:
-                    feedback.teach(policy, context, step + 1)
+                    feedback.teach(policy, world, step + 1)
                     next_update += plan.update_steps
             control[STEPS_DONE] += stop - done
             done = stop
         for arm in range(len(run.trials)):
             tally.trials[snapshot, arm] += run.trials[arm]
-            tally.rewards[snapshot, arm] += run.rewards[arm]
+            tally.rewards[snapshot, arm] += run.rewards[arm] * plan.payouts[arm]
         tally.best[snapshot] += best
         tally.regret[snapshot] += regret
-    for reward in run.rewards:
-        tally.run_rewards[row] += reward
+    for arm in range(len(run.rewards)):
+        tally.run_rewards[row] += run.rewards[arm] * plan.payouts[arm]
     tally.run_regrets[row] = regret
     tally.run_verdicts[row, 0], tally.run_verdicts[row, 1] = first_verdict(feedback)
 

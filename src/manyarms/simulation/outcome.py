@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 from manyarms.core.arrays import Floats
 from manyarms.core.policy import Algorithm
 from manyarms.simulation.calls import Calls
+from manyarms.worlds.census import Census
 
 
 class Interval(NamedTuple):
@@ -44,6 +45,7 @@ class Outcome:
     run_rewards: Floats  # Each run's total. Runs with the same number met the same visitors.
     run_regrets: Floats
     calls: Calls | None = None  # Empty of winners unless the runs were refereed.
+    census: Census | None = None  # Totals over the runs, where visitors differ.
 
     @property
     def label(self) -> str:

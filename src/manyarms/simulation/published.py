@@ -1,6 +1,6 @@
-"""A policy that is weighed once per update, as the service publishes it."""
+"""A policy that is weighed once per update, as the service publishes it. Not for one that sees contexts."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from manyarms.core.sampling import spread
 
 @component
 class Published(NamedTuple):
-    policy: Policy
+    policy: Any
     pending: Floats
     chances: Floats
     stale: Integers
@@ -27,6 +27,9 @@ class Published(NamedTuple):
 
     def learn(self, context: Floats, arm: int, reward: float, probability: float, weight: float) -> None:
         self.policy.learn(context, arm, reward, probability, weight)
+
+    def revise(self, context: Floats, arm: int, before: float, after: float, probability: float) -> None:
+        self.policy.revise(context, arm, before, after, probability)
 
     def settle(self) -> None:
         settle(self.policy)

@@ -16,6 +16,7 @@ from manyarms.inference.boundary import LEVEL
 from manyarms.inference.conclude import favour_contenders, mark_contenders
 from manyarms.inference.pairs import Pairs, new_pairs
 from manyarms.simulation.feedback import Feedback
+from manyarms.worlds.contract import Audience
 
 NO_WINNER = -1
 
@@ -118,13 +119,13 @@ class RefereedFeedback(NamedTuple):
     feedback: Feedback
     referee: Referee
 
-    def hold(self, step: int, arm: int, reward: float, probability: float, key: int) -> float:
-        counted = self.feedback.hold(step, arm, reward, probability, key)
+    def hold(self, step: int, visitor: int, arm: int, reward: float, probability: float, key: int) -> float:
+        counted = self.feedback.hold(step, visitor, arm, reward, probability, key)
         self.referee.note(step, arm, counted)
         return counted
 
-    def teach(self, policy: Any, context: Floats, steps: int) -> None:
-        self.feedback.teach(policy.policy, context, steps)
+    def teach(self, policy: Any, world: Audience, steps: int) -> None:
+        self.feedback.teach(policy.policy, world, steps)
         if steps >= self.referee.counters[_NEXT_LOOK]:
             _look(self.referee, steps)
 

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from manyarms.algorithms import ABTest, Uniform
 from manyarms.core.policy import Algorithm
 from manyarms.simulation.calls import Calls
 from manyarms.simulation.outcome import Outcome
+from manyarms.simulation.personalising import Personalising, find_personalising
 from manyarms.simulation.runner import Job, Watcher, run_jobs
 from manyarms.simulation.scenario import Scenario
 
@@ -40,9 +42,13 @@ class ExperimentResult:
     baselines: Baselines | None = None
     calls: dict[Outcome, Calls] = field(default_factory=dict)  # For the settings that were judged.
 
+    @cached_property
+    def personalising(self) -> Personalising | None:
+        return find_personalising(self.scenario, self.outcomes[0]) if self.scenario.has_contexts else None
+
     def to_dict(self) -> dict[str, Any]:
         scenario = self.scenario
-        summary = {
+        summary: dict[str, Any] = {
             "id": scenario.experiment.id,
             "seed": scenario.seed,
             "runs": scenario.runs,
@@ -52,20 +58,21 @@ class ExperimentResult:
             {"ranked": list(map(self._entry, each.ranked)), "rerun": self._entry(each.rerun)}
             for each in self.tunings
         ]
+        if self.personalising:
+            summary["personalising"] = self.personalising.to_dict()
         return summary | {"results": list(map(self._entry, self.outcomes)), "tuning": tunings}
 
     def _entry(self, outcome: Outcome) -> dict[str, Any]:
-        return {
+        entry = {
             "algorithm": outcome.algorithm.id,
             "config": outcome.algorithm.given(),
             "reward": outcome.reward._asdict(),
             "regret": outcome.regret._asdict(),
             "shares": dict(zip(self.scenario.experiment.names, outcome.shares.tolist(), strict=True)),
-        } | (
-            {"verdict": self.calls[outcome].to_dict(self.scenario.experiment.names)}
-            if outcome in self.calls
-            else {}
-        )
+        }
+        if outcome in self.calls:
+            entry["verdict"] = self.calls[outcome].to_dict(self.scenario.experiment.names)
+        return entry | (self.personalising.entry(outcome) if self.personalising else {})
 
 
 def simulate_all(scenarios: Sequence[Scenario], threads: int, watcher: Watcher) -> list[ExperimentResult]:
@@ -114,7 +121,8 @@ def _calls(
     judged = {outcome: outcome for outcome in outcomes if scenario.concludes(outcome.algorithm)}
     if by_default if config.simulation.verdicts is None else config.simulation.verdicts:
         fewer = replace(scenario, verdict_runs=min(scenario.runs, _VERDICT_RUNS))
-        rest = [outcome for outcome in outcomes if outcome not in judged]
+        # A setting that personalises is not looking for one winner.
+        rest = [each for each in outcomes if each not in judged and not scenario.personalises(each.algorithm)]
         again = run_jobs([Job(fewer, outcome.algorithm) for outcome in rest], threads, watcher)
         judged |= zip(rest, again, strict=True)
     return {outcome: refereed.calls for outcome, refereed in judged.items() if refereed.calls}

@@ -17,12 +17,14 @@ from manyarms.simulation.loop import STEPS_DONE, STOP, Tally
 from manyarms.simulation.outcome import Outcome
 from manyarms.simulation.scenario import Scenario
 from manyarms.simulation.share import Share
+from manyarms.worlds.census import Census
 
 MOST_JOBS = 1024
 
 # How runs are grouped decides how sums round, so it depends on the file alone and never on the threads.
 _MOST_SHARES = 256
 _LEAST_WORK_IN_SHARE = 30_000_000  # Steps × (arms + 10): tens of milliseconds.
+_COST_OF_CONTEXT = 30
 _SECONDS_BETWEEN_REPORTS = 0.1
 # A row per cache line, so that threads reporting progress do not slow each other.
 _CONTROL_WORDS = 16
@@ -43,6 +45,7 @@ class Job(NamedTuple):
     def shares(self) -> Iterator[Share]:
         runs = self.scenario.runs
         work = self.scenario.trials * (len(self.scenario.experiment.arms) + 10)
+        work *= _COST_OF_CONTEXT if self.scenario.personalises(self.algorithm) else 1
         size = max(math.ceil(runs / _MOST_SHARES), _LEAST_WORK_IN_SHARE // work)
         for first in range(0, runs, size):
             yield Share(self.scenario, self.algorithm, self.first_run + first, min(size, runs - first))
@@ -104,13 +107,14 @@ class _Total:
         self._runs: list[tuple[np.ndarray, ...]] = []
 
     def add(self, tally: Tally) -> None:
-        curves = [tally.trials, tally.rewards, tally.best, tally.regret]
+        curves = [tally.trials, tally.rewards, tally.best, tally.regret, *tally.census]
         self._curves = [old + new for old, new in zip(self._curves, curves, strict=False)] or curves
         self._runs.append((tally.run_rewards, tally.run_regrets, tally.run_verdicts))
 
     def outcome(self, job: Job) -> Outcome:
-        trials, rewards, best, regret = (curve / job.scenario.runs for curve in self._curves)
+        trials, rewards, best, regret = (curve / job.scenario.runs for curve in self._curves[:4])
         run_rewards, run_regrets, verdicts = map(np.concatenate, zip(*self._runs, strict=True))
+        census = Census(*self._curves[4:]) if job.scenario.has_contexts else None
         return Outcome(
-            job.algorithm, trials, rewards, best, regret, run_rewards, run_regrets, Calls.of(verdicts)
+            job.algorithm, trials, rewards, best, regret, run_rewards, run_regrets, Calls.of(verdicts), census
         )

@@ -11,6 +11,8 @@ from manyarms.core.arrays import Integers
 from manyarms.core.layout import Layout
 from manyarms.core.policy import Algorithm
 from manyarms.core.settings import Location
+from manyarms.simulation.population import Population
+from manyarms.simulation.population_building import build_population, faults, sets_level
 from manyarms.simulation.world_building import build_delays, build_site
 from manyarms.spec import limits
 from manyarms.spec.arms import Delay
@@ -19,6 +21,7 @@ from manyarms.spec.source import Source
 from manyarms.spec.values import DAY
 from manyarms.spec.world import WorldSpec
 from manyarms.worlds.contract import NEVER
+from manyarms.worlds.custom import gives_contexts
 from manyarms.worlds.site import Site
 
 _DEFAULT_SNAPSHOTS = 200
@@ -86,7 +89,24 @@ class Scenario:
         """The built-in world as a run finds it, unless the experiment has the user's own."""
         world, arms, delays = self.experiment.world, self.experiment.arms, build_delays(self.delays)
         in_time = np.array([delays.share_within(arm, self.window or 1) for arm in range(len(arms))])
-        return build_site(arms, world, in_time) if isinstance(world, WorldSpec) else None
+        worths = in_time * self.layout.payout_array()
+        return build_site(arms, world, worths) if isinstance(world, WorldSpec) else None
+
+    @cached_property
+    def has_contexts(self) -> bool:
+        world = self.experiment.world
+        return world.has_contexts if isinstance(world, WorldSpec) else gives_contexts(world)
+
+    @cached_property
+    def population(self) -> Population | None:
+        """The visitors of a built-in contextual world."""
+        world = self.experiment.world
+        if isinstance(world, WorldSpec) and world.has_contexts:
+            return build_population(self.experiment.arms, world, self.seed)
+        return None
+
+    def personalises(self, algorithm: Algorithm) -> bool:
+        return algorithm.reads is not None and self.has_contexts
 
     def concludes(self, algorithm: Algorithm) -> bool:
         serving = self.experiment.config.serving
@@ -122,12 +142,24 @@ def _missing(scenario: Scenario) -> tuple[Location, str] | None:
             *_SIMULATION,
             "reward-window",
         ), "delayed rewards need this: the steps after which silence is zero"
+    for variant in experiment.variants:
+        if scenario.concludes(variant) and scenario.personalises(variant):
+            cause = f"conclude seeks one arm for everyone, but {variant.id} would personalise in this world"
+            return ("config", "serving", "goal"), f"{cause}; use earn, or an algorithm such as thompson"
     if not isinstance(experiment.world, WorldSpec):
         return None
+    for inside, cause in faults(experiment.arms, experiment.world):
+        return ("world", *inside), cause
     for place, arm in enumerate(experiment.arms):
         for key in arm.missing_for_simulation():
-            if key != "p" or experiment.world.p is None:
+            is_level = key == ("mean" if arm.type == "normal" else "p")
+            if not (key == "p" and experiment.world.p) and not (
+                is_level and sets_level(arm, experiment.world)
+            ):
                 return ("arms", place, key), f"the arm {arm.name!r} needs this to be simulated"
+        amounts = (arm.reward, arm.sd or 0.0, *(arm.mean or {}).values())
+        if max(map(abs, amounts)) * (arm.payout or 1.0) > limits.AMOUNT:
+            return ("arms", place, "payout"), f"this makes a reward worth over {limits.AMOUNT:g}"
     for place, effect in enumerate(experiment.world.effects):
         if not any(effect.applies_to(arm.features or {}) for arm in experiment.arms):
             return ("world", "effects", place), "no arm has the features that this effect names"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,23 @@ from manyarms.core.late import new_open_trials
 from manyarms.core.policy import Algorithm, Policy
 from manyarms.core.random import root_key
 from manyarms.core.starting import new_policy, teach_priors
-from manyarms.simulation.feedback import AfterWindow, AsTheyArrive, Batches, Feedback, new_waiting
+from manyarms.simulation.feedback import (
+    NONE,
+    AfterWindow,
+    AsTheyArrive,
+    Batches,
+    Feedback,
+    Timetable,
+    new_waiting,
+)
+from manyarms.simulation.held_back import new_held_back
+from manyarms.simulation.hosted import Hosted
 from manyarms.simulation.loop import Plan, Run, Tally, play, play_many
 from manyarms.simulation.published import new_published
 from manyarms.simulation.referee import RefereedFeedback, RefereedPolicy, new_referee
 from manyarms.simulation.scenario import Scenario
 from manyarms.simulation.world_building import build_delays
+from manyarms.worlds.census import Census, new_census
 from manyarms.worlds.contract import Audience
 from manyarms.worlds.custom import CustomAudience, World
 
@@ -38,7 +49,7 @@ class Share:
         totals: list[Any] = [
             np.zeros(size) for size in (shape, shape, shape[0], shape[0], self.runs, self.runs)
         ]
-        tally = Tally._make([*totals, np.zeros((self.runs, 2), dtype=np.int64)])
+        tally = Tally._make([*totals, np.zeros((self.runs, 2), dtype=np.int64), self._new_census()])
 
         def interpreted(control: Integers) -> Tally:
             for row in range(self.runs):
@@ -66,20 +77,40 @@ class Share:
             floor=serving.floor if serving and not self.algorithm.fixed_split else 0.0,
             outside=1.0 - serving.traffic * (1.0 - serving.holdout) if serving else 0.0,
             keys=np.array(divmod(root_key(self.scenario.seed), 2**32), dtype=np.int64),
+            payouts=self.scenario.layout.payout_array(),
         )
 
     def _new_run(self) -> Run:
         experiment = self.scenario.experiment
         arms, batch = len(experiment.arms), self.scenario.update_steps
-        policy, feedback = new_policy(self.algorithm, self.scenario.layout), self._new_feedback()
-        teach_priors(self.algorithm, policy, self.scenario.layout)
+        policy = self._new_policy()
+        feedback = self._new_feedback(policy.engine.policy if isinstance(policy, Hosted) else policy)
         spreads = experiment.config.serving is not None and hasattr(policy, "spread")
         pending = feedback.open_trials.pending if isinstance(feedback, AsTheyArrive) else np.zeros(arms)
         if self.scenario.verdict_runs or self.scenario.concludes(self.algorithm):
             policy, feedback = self._refereed(policy, feedback, pending)
-        elif batch > 1 and (spreads or not is_compiled(policy)):
+        elif batch > 1 and not self._is_personal and (spreads or not is_compiled(policy)):
             policy = new_published(policy, pending, batch if experiment.config.serving else 1)
         return Run(policy, self._new_world(), feedback, np.zeros(arms), np.zeros(arms), np.zeros(arms))
+
+    @property
+    def _is_personal(self) -> bool:
+        return self.scenario.personalises(self.algorithm)
+
+    def _new_census(self) -> Census:
+        population = self.scenario.population
+        rows = int(self.scenario.has_contexts) + (0 if population is None else len(population.followed))
+        return new_census(rows, self.scenario.layout.arms)
+
+    def _new_policy(self) -> Policy:
+        layout, population = self.scenario.layout, self.scenario.population
+        if population is not None:
+            layout = replace(layout, columns=population.columns_for(self.algorithm))
+        elif self._is_personal:
+            return Hosted(self.algorithm, layout)
+        policy = new_policy(self.algorithm, layout)
+        teach_priors(self.algorithm, policy, layout)
+        return policy
 
     def _refereed(self, policy: Policy, feedback: Feedback, pending: Floats) -> tuple[Policy, Feedback]:
         scenario, arms = self.scenario, self.scenario.experiment.arms
@@ -93,33 +124,47 @@ class Share:
         )
 
     def _new_world(self) -> Audience:
-        experiment = self.scenario.experiment
+        scenario, experiment = self.scenario, self.scenario.experiment
         if isinstance(experiment.world, World):
-            return CustomAudience(experiment.world, experiment.names)
-        assert self.scenario.site is not None
-        return state.pack(self.scenario.site)[0]
+            remembered = self._slots if self._is_personal else 0
+            return CustomAudience(
+                experiment.world, experiment.names, scenario.layout.payout_array(), remembered
+            )
+        assert scenario.site is not None
+        site = state.pack(scenario.site)[0]
+        return site if scenario.population is None else scenario.population.crowd(site, self.algorithm)
 
-    def _new_feedback(self) -> Feedback:
-        scenario, interval = self.scenario, self.scenario.update_steps
-        window, longest_wait = scenario.window, scenario.first_update
-        waits = not self.algorithm.learns_early and window is not None
-        if window is None or not (waits or any(scenario.delays)):
-            return Batches(new_waiting(min(longest_wait, scenario.trials)), np.zeros(1, dtype=np.int64))
-        slots, delays = min(window + longest_wait + 1, scenario.trials), build_delays(scenario.delays)
-        if waits:
+    @property
+    def _slots(self) -> int:
+        """The most trials that can be waiting."""
+        return min((self.scenario.window or 0) + self.scenario.first_update + 1, self.scenario.trials)
+
+    def _new_feedback(self, policy: Policy) -> Feedback:
+        scenario, interval, window = self.scenario, self.scenario.update_steps, self.scenario.window
+        revises = hasattr(policy, "revise")
+        # Silence is taught in fractions of a trial with no context, which a personal policy cannot use.
+        early = self.algorithm.learns_early and (revises or not self._is_personal)
+        if window is None or (early and not any(scenario.delays)):
+            return Batches(
+                new_waiting(min(scenario.first_update, scenario.trials)), np.zeros(1, dtype=np.int64)
+            )
+        slots, delays = self._slots, build_delays(scenario.delays)
+        if not early:
             ends = np.zeros(2, dtype=np.int64)
             return AfterWindow(
                 new_waiting(slots), np.zeros(slots, dtype=np.int64), ends, delays, float(window)
             )
-        return AsTheyArrive(
-            open_trials=new_open_trials(len(scenario.delays), window, interval, self.algorithm),
-            waiting=new_waiting(slots),
+        timetable = Timetable(
             slot_delays=np.zeros(slots),
             links=np.zeros(slots, dtype=np.int64),
-            due=np.full(math.ceil(slots / interval) + 2, -1),
+            due=np.full(math.ceil(slots / interval) + 2, NONE),
             delays=delays,
             window=float(window),
             first_update=scenario.first_update,
             interval=interval,
             trials=scenario.trials,
         )
+        if revises:
+            return new_held_back(timetable)
+        open_trials = new_open_trials(len(scenario.delays), window, interval, self.algorithm)
+        return AsTheyArrive(open_trials, new_waiting(slots), timetable)

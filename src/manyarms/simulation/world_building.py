@@ -21,14 +21,18 @@ _PAYOUT_KINDS = {"bernoulli": payouts.BERNOULLI, "normal": payouts.NORMAL, "reve
 _DELAY_KINDS = {"fixed": delay.FIXED, "exponential": delay.EXPONENTIAL, "log-normal": delay.LOG_NORMAL}
 
 
+def effect_on(arm: ArmSpec, world: WorldSpec) -> float:
+    return math.prod(effect.factor(arm.features or {}) for effect in world.effects)
+
+
 def levels_of(arm: ArmSpec, world: WorldSpec) -> dict[int, float]:
     """The schedule of an arm's rate, or of a normal arm's mean, with the effects of its features."""
-    factor = math.prod(effect.factor(arm.features or {}) for effect in world.effects)
+    factor = effect_on(arm, world)
     schedule = arm.mean if arm.type == "normal" else arm.p or world.p
-    return {step: value * factor for step, value in (schedule or {}).items()}
+    return {step: value * factor for step, value in (schedule or {0: 0.0}).items()}
 
 
-def build_site(arms: Sequence[ArmSpec], world: WorldSpec, in_time: Floats) -> Site:
+def build_site(arms: Sequence[ArmSpec], world: WorldSpec, worths: Floats) -> Site:
     levels = [*(levels_of(arm, world) for arm in arms), world.trend]
     arrivals, retirements = [arm.arrives for arm in arms], [arm.retires or NEVER for arm in arms]
     events = {NEVER, *arrivals, *retirements, *(step for level in levels for step in level)}
@@ -47,10 +51,14 @@ def build_site(arms: Sequence[ArmSpec], world: WorldSpec, in_time: Floats) -> Si
         events=np.array(sorted(events), dtype=np.int64),
         next_event=np.zeros(1, dtype=np.int64),
         tick=max(min(stretches, default=NEVER) // _TICKS, 1),
-        in_time=in_time,
+        worths=worths,
         in_play=all_arms(len(arms)),
+        playing=np.zeros(1, dtype=np.int64),
+        levels=np.zeros(len(arms)),
+        factors=np.zeros(len(arms)),
+        means=np.zeros(len(arms)),
         regrets=np.zeros(len(arms)),
-        context=np.zeros(0),
+        no_context=np.zeros(0),
     )
 
 

@@ -1,12 +1,12 @@
-"""Replacing a file's `history` tables with the priors and rates that they stand for.
+"""Replacing a file's `history` tables with the priors and rates that they stand for, and reading `table`.
 
 This happens only when a user's own file or mapping is read. What is left names no path, so an experiment
 that is stored or sent over HTTP never makes the service read a file.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import ValidationError
@@ -15,7 +15,11 @@ from manyarms.core.errors import InputError
 from manyarms.core.settings import Location, first_problem
 from manyarms.history import History, HistorySpec, mismatch, read_history
 from manyarms.spec.factors import combinations
+from manyarms.spec.labelled import TableSpec, read_labelled
 from manyarms.spec.source import Source
+
+S = TypeVar("S", bound=HistorySpec | TableSpec)
+T = TypeVar("T")
 
 
 def resolve_histories(source: Source) -> Any:
@@ -39,30 +43,45 @@ def _lowered(given: Any) -> dict[str, Any]:
 def _resolve(source: Source, number: int, given: Any) -> Any:
     experiment = _lowered(given)
     world = _lowered(experiment.get("world"))
-    if "history" not in experiment and ("history" not in world or "id" in world):
+    if "history" not in experiment and (not world.keys() & {"history", "table"} or "id" in world):
         return given
     here: Location = ("experiments", number)
-    if "history" in world:
-        history, _ = _read(source, (*here, "world", "history"), world.pop("history"))
-        _describe_arms(source, (*here, "world", "history"), experiment, _worlds(history), every_arm=True)
-        config = _lowered(experiment.get("config"))
-        simulation = _defaults(history) | {
-            key.replace("_", "-"): value for key, value in _lowered(config.get("simulation")).items()
-        }
-        experiment |= {"world": world, "config": config | {"simulation": simulation}}
+    if "history" in world and "id" not in world:
+        location = (*here, "world", "history")
+        history, _ = _read(source, location, HistorySpec, read_history, world.pop("history"))
+        _describe_arms(source, location, experiment, _worlds(history), every_arm=True)
+        _set_world(experiment, world, _defaults(history))
+    if world.get("table") is not None and "id" not in world:
+        location = (*here, "world", "table")
+        table, _ = _read(source, location, TableSpec, read_labelled, world["table"])
+        if "factors" not in experiment:
+            experiment.setdefault("arms", sorted(table.classes))
+        _set_world(experiment, world | {"table": table}, {"trials": len(table.answers)})
     if "history" in experiment:
-        history, weight = _read(source, (*here, "history"), experiment.pop("history"))
-        priors = {arm: {"prior": prior.given()} for arm, prior in history.priors(weight).items()}
+        history, spec = _read(
+            source, (*here, "history"), HistorySpec, read_history, experiment.pop("history")
+        )
+        priors = {arm: {"prior": prior.given()} for arm, prior in history.priors(spec.weight).items()}
         _describe_arms(source, (*here, "history"), experiment, priors, every_arm=False)
     return experiment
 
 
-def _read(source: Source, location: Location, given: Any) -> tuple[History, float]:
+def _set_world(experiment: dict[str, Any], world: dict[str, Any], defaults: dict[str, Any]) -> None:
+    config = _lowered(experiment.get("config"))
+    simulation = defaults | {
+        key.replace("_", "-"): value for key, value in _lowered(config.get("simulation")).items()
+    }
+    experiment |= {"world": world, "config": config | {"simulation": simulation}}
+
+
+def _read(
+    source: Source, location: Location, kind: type[S], read: Callable[[S], T], given: Any
+) -> tuple[T, S]:
     try:
-        spec = HistorySpec.model_validate(given)
+        spec: Any = kind.model_validate(given)
         if source.path is not None and isinstance(spec.file, str):
             spec = spec.model_copy(update={"file": source.path.parent / Path(spec.file)})
-        return read_history(spec), spec.weight
+        return read(spec), spec
     except ValidationError as error:
         inside, cause = first_problem(error)
         raise source.error((*location, *inside), cause) from None

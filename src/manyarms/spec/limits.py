@@ -14,3 +14,7 @@ STEPS = 10**12  # Runs × trials × settings, over the whole file.
 RECORDED_POINTS = 20_000_000  # (Snapshots × arms + runs) × settings, over the whole file.
 WAITING_TRIALS = 10_000_000  # Between two updates, or inside one reward window.
 AMOUNT = 1e280  # So that a run's total is still a number.
+SEGMENTS = 1_000
+VISITORS = 1_000_000  # Different ones in a contextual world.
+CONTEXT_KEYS = 1_000
+VISITOR_CELLS = 10_000_000  # Visitors × context keys, and visitors × arms.

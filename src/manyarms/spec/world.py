@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator, ValidationError
+from pydantic import BeforeValidator, Field, PlainValidator, ValidationError, model_validator
 
 from manyarms.core.errors import InputError
 from manyarms.core.layout import CheckedFeatures, Features
 from manyarms.core.settings import Count, Number, Positive, Settings, Share, first_problem, problem
 from manyarms.history import HistorySpec
+from manyarms.spec import limits
+from manyarms.spec.labelled import ReadTable
 from manyarms.spec.values import Schedule
+from manyarms.spec.visitors import Distributions, Segments, Weights
 from manyarms.worlds.custom import World
 
 
@@ -61,7 +64,7 @@ class DriftSpec(Settings):
 
 
 class WorldSpec(Settings):
-    """What moves the arms' rates."""
+    """What moves the arms' rates, and how visitors differ."""
 
     p: Schedule[Share] | None = Field(None, description="The rate of every arm that states none.")
     effects: Annotated[tuple[Effect, ...], Field(max_length=1000)] = ()
@@ -80,6 +83,28 @@ class WorldSpec(Settings):
         BeforeValidator(lambda value: [value] if isinstance(value, Mapping) else value),
     ] = ()
     drift: DriftSpec | None = None
+    segments: Segments = ()
+    context: Distributions = Field({}, description="Each context key's distribution.")
+    linear: Weights = Field({}, description="By arm and context key, what is added to the arm's rate.")
+    logistic: Weights = Field({}, description="By arm and context key, what is added to the arm's log odds.")
+    table: ReadTable = Field(None, description="A row per visitor, with a label that names the right arm.")
+    visitors: Annotated[Count, Field(le=limits.VISITORS)] | None = Field(
+        None, description="How many different visitors to draw from `context`; 20,000 by default."
+    )
+
+    @model_validator(mode="after")
+    def _one_model(self) -> Self:
+        models = [key for key in ("table", "segments", "linear", "logistic") if getattr(self, key)]
+        if len(models) > 1 or (self.table and self.context):
+            raise problem(f"this cannot be combined with `{models[0]}`", [*models, "context"][1])
+        for key in ("linear", "logistic", "visitors"):
+            if getattr(self, key) and not self.context:
+                raise problem("this needs `context`, with a distribution for each key", key)
+        return self
+
+    @property
+    def has_contexts(self) -> bool:
+        return bool(self.segments or self.context or self.table)
 
 
 def read_world(given: Any) -> WorldSpec | World:

@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from manyarms.core.arrays import Arms, Floats
+from manyarms.worlds.census import Census
 
 NEVER = 2**62
 
@@ -14,17 +15,22 @@ class Audience(Protocol):
     def in_play(self) -> Arms:
         """Starts with the arms in play, in order."""
 
-    @property
-    def context(self) -> Floats:
-        """The present visitor's."""
-
     def advance(self, step: int, key: int) -> tuple[int, int, bool]:
         """Move to `step`. Give when to ask again, the number of arms in play, and whether they changed."""
 
-    def visit(self, key: int) -> None:
-        """Bring on the next visitor."""
+    def visit(self, step: int, key: int) -> int:
+        """Bring on the next visitor, and give a number to know them by."""
+
+    def context(self, visitor: int) -> tuple[Floats]:
+        """In the form that the policy takes, for as long as the visitor's trial waits.
+
+        In a tuple, since code that is compiled without reference counting may not return a bare array.
+        """
 
     def regret(self, arm: int) -> float:
         """The best mean in play less this arm's, for this visitor."""
 
     def reward(self, arm: int, key: int) -> float: ...
+
+    def record(self, census: Census, visitor: int, arm: int) -> None:
+        """Count the present visitor, if visitors differ."""

@@ -1,5 +1,6 @@
 """A user's world, in plain Python."""
 
+import copy
 import math
 import numbers
 from collections.abc import Sequence
@@ -7,27 +8,29 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from manyarms.core.arrays import all_arms
+from manyarms.core.arrays import Floats, all_arms
 from manyarms.core.errors import InputError, brief
 from manyarms.core.names import Arm
 from manyarms.core.settings import Pluggable
+from manyarms.worlds.census import Census
 
 
 class World(Pluggable):
     """A simulated audience. Subclass it, declare the settings as fields, and write `mean`.
 
-    Arms are given by name, and steps count from 0.
+    Arms are given by name, and steps count from 0. For visitors who differ, also write
+    `context(step, rng)`, which returns a raw context; `mean` and `reward` then get it as a last argument.
     """
 
     known: ClassVar[dict[str, type["World"]]] = {}
 
-    def mean(self, arm: Arm, step: int) -> float:
+    def mean(self, arm: Arm, step: int, *context: Any) -> float:
         """The arm's true mean reward at this step, from which regret is counted."""
         raise NotImplementedError(f"{type(self).__name__} needs a mean(arm, step) method")
 
-    def reward(self, arm: Arm, step: int, rng: np.random.Generator) -> float:
+    def reward(self, arm: Arm, step: int, rng: np.random.Generator, *context: Any) -> float:
         """What the visitor at this step does. By default a click, with the mean as its chance."""
-        chance = self.mean(arm, step)
+        chance = self.mean(arm, step, *context)
         if not 0.0 <= chance <= 1.0:
             raise InputError(
                 f"{type(self).__name__} has a mean of {chance}, so it needs its own reward method"
@@ -39,29 +42,60 @@ class World(Pluggable):
         return self
 
 
-class CustomAudience:
-    """One run of a user's world, as the simulator's loop wants it."""
+def gives_contexts(world: World) -> bool:
+    return any(
+        callable(getattr(each, "context", None)) for each in (world, world.start(np.random.default_rng(0)))
+    )
 
-    def __init__(self, world: World, arms: Sequence[Arm]) -> None:
-        self._settings, self._names = world, arms
-        self.in_play, self.context = all_arms(len(arms)), np.zeros(0)
+
+class CustomAudience:
+    """One run of a user's world, as the simulator's loop wants it.
+
+    The policy is given the raw contexts of the last `remembered` visitors; with 0, it is given none.
+    """
+
+    def __init__(self, world: World, arms: Sequence[Arm], payouts: Floats, remembered: int) -> None:
+        self._settings, self._names, self._payouts = world, arms, payouts.tolist()
+        self.in_play, self._no_context = all_arms(len(arms)), np.zeros(0)
+        self._contexts: list[Any] = [None] * remembered
+        self._present: tuple[Any, ...] = ()
 
     def advance(self, step: int, key: int) -> tuple[int, int, bool]:
         if step == 0:
-            self._rng = np.random.default_rng(key)
+            # Apart, so that what a reward draws does not change who comes next.
+            self._rng, self._visitors_rng = np.random.default_rng(key), np.random.default_rng([key, 1])
             self._world = self._settings.start(self._rng)
+            sources = (getattr(each, "context", None) for each in (self._world, self._settings))
+            self._draw_context = next(filter(callable, sources), None)
         self._step = step
         return step + 1, len(self._names), step == 0
 
-    def visit(self, key: int) -> None:
-        pass
+    def visit(self, step: int, key: int) -> int:
+        if self._draw_context:
+            self._present = (self._draw_context(step, self._visitors_rng),)
+            if self._contexts:
+                # A copy, since a world may fill in one mapping again and again.
+                self._contexts[step % len(self._contexts)] = copy.deepcopy(self._present[0])
+        return step
+
+    def context(self, visitor: int) -> tuple[Any]:
+        return (self._contexts[visitor % len(self._contexts)] if self._contexts else self._no_context,)
 
     def regret(self, arm: int) -> float:
-        means = [self._number("mean", self._world.mean(name, self._step)) for name in self._names]
-        return max(means) - means[arm]
+        self._means = [
+            payout * self._number("mean", self._world.mean(name, self._step, *self._present))
+            for name, payout in zip(self._names, self._payouts, strict=True)
+        ]
+        return float(max(self._means) - self._means[arm])
 
     def reward(self, arm: int, key: int) -> float:
-        return self._number("reward", self._world.reward(self._names[arm], self._step, self._rng))
+        return self._number(
+            "reward", self._world.reward(self._names[arm], self._step, self._rng, *self._present)
+        )
+
+    def record(self, census: Census, visitor: int, arm: int) -> None:
+        if self._present:
+            census.add(0, arm, np.array(self._means), self.in_play)
 
     def _number(self, method: str, value: Any) -> float:
         if not isinstance(value, float | numbers.Real | np.bool_) or not math.isfinite(value):

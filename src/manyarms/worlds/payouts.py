@@ -24,7 +24,7 @@ class Payouts(NamedTuple):
         if self.kinds[arm] == NORMAL:
             self.amounts[arm] = level
         else:
-            self.chances[arm] = min(level, 1.0)
+            self.chances[arm] = min(max(level, 0.0), 1.0)
 
     def mean(self, arm: int) -> float:
         return float(self.chances[arm] * self.amounts[arm])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from manyarms.core.arrays import Arms, Floats, Integers
 from manyarms.core.jit import component, outlined
 from manyarms.core.sampling import tie_level
+from manyarms.worlds.census import Census
 from manyarms.worlds.movement import Drift, Seasons
 from manyarms.worlds.payouts import Payouts
 from manyarms.worlds.schedule import Schedules
@@ -22,19 +23,39 @@ class Site(NamedTuple):
     events: Integers  # Every step at which something jumps, in order, ending with one never reached.
     next_event: Integers
     tick: int  # Steps between refreshes of whatever moves smoothly.
-    in_time: Floats  # The share of each arm's rewards that come inside the window, and so count.
+    worths: Floats  # Each arm's payout, times the share of its rewards that come inside the window.
     in_play: Arms
+    playing: Integers  # How many arms are in play.
+    levels: Floats  # Each arm's schedule at this step, which `factors` multiply.
+    factors: Floats
+    means: Floats
     regrets: Floats
-    context: Floats
+    no_context: Floats
 
     def advance(self, step: int, key: int) -> tuple[int, int, bool]:
         while self.events[self.next_event[0]] <= step:
             self.next_event[0] += 1
         next_change = min(self.events[self.next_event[0]], step + self.tick)
-        count, changed = _refresh(self, step, key)
-        return next_change, count, changed
+        changed = _refresh(self, step, key)
+        return next_change, self.playing[0], changed
 
-    def visit(self, key: int) -> None:
+    def appraise(self) -> None:
+        """Work out the means and regrets, once every arm's level is set."""
+        best = -math.inf
+        for arm in range(len(self.means)):
+            self.means[arm] = self.payouts.mean(arm) * self.worths[arm]
+        for place in range(self.playing[0]):
+            best = max(best, self.means[self.in_play[place]])
+        for arm in range(len(self.means)):
+            self.regrets[arm] = 0.0 if self.means[arm] >= tie_level(best) else best - self.means[arm]
+
+    def visit(self, step: int, key: int) -> int:
+        return 0
+
+    def context(self, visitor: int) -> tuple[Floats]:
+        return (self.no_context,)
+
+    def record(self, census: Census, visitor: int, arm: int) -> None:
         pass
 
     def regret(self, arm: int) -> float:
@@ -45,19 +66,18 @@ class Site(NamedTuple):
 
 
 @outlined
-def _refresh(site: Site, step: int, key: int) -> tuple[int, bool]:
+def _refresh(site: Site, step: int, key: int) -> bool:
     arms = len(site.regrets)
     site.drift.advance(step, key)
     common = site.schedules.value(arms, step) * site.seasons.factor(step)
-    count, best, changed = 0, -math.inf, False
+    count, changed = 0, False
     for arm in range(arms):
-        site.payouts.set_level(arm, site.schedules.value(arm, step) * common * site.drift.factor(arm))
+        site.levels[arm], site.factors[arm] = site.schedules.value(arm, step), common * site.drift.factor(arm)
+        site.payouts.set_level(arm, site.levels[arm] * site.factors[arm])
         changed |= site.arrivals[arm] == step or site.retirements[arm] == step
         if site.arrivals[arm] <= step < site.retirements[arm]:
             site.in_play[count] = arm
             count += 1
-            best = max(best, site.payouts.mean(arm) * site.in_time[arm])
-    for arm in range(arms):
-        mean = site.payouts.mean(arm) * site.in_time[arm]
-        site.regrets[arm] = 0.0 if mean >= tie_level(best) else best - mean
-    return count, changed
+    site.playing[0] = count
+    site.appraise()
+    return changed

@@ -32,6 +32,10 @@ def print_summary(results: Sequence[ExperimentResult]) -> None:
             terminal.say(" ".join(summary.verdict.caveats))
         terminal.say(summary.traffic)
         terminal.show(summary.standings.shortened(_ROWS_IN_A_TERMINAL))
+        if summary.personalising:
+            terminal.say(" ".join(summary.personalising.sentences))
+            for table in summary.personalising.tables.values():
+                terminal.show(table.shortened(_ROWS_IN_A_TERMINAL))
         if summary.calls:
             terminal.say(summary.calls.sentence)
             terminal.show(summary.calls.table.shortened(_ROWS_IN_A_TERMINAL))

@@ -68,7 +68,7 @@ def _world(scenario: Scenario) -> dict[str, str]:
     world = scenario.experiment.world
     if not isinstance(world, WorldSpec):
         return {"World": ", ".join([world.id, *(f"{key} {value}" for key, value in world.given().items())])}
-    found = {}
+    found = _visitors(scenario, world)
     if set(world.trend.values()) != {1.0}:
         found["Trend in all rates"] = _schedule(world.trend, lambda factor: f"×{_exact(factor)}")
     if world.smooth:
@@ -81,7 +81,30 @@ def _world(scenario: Scenario) -> dict[str, str]:
     return found
 
 
+def _visitors(scenario: Scenario, world: WorldSpec) -> dict[str, str]:
+    if (population := scenario.population) is None:
+        return {}
+    size = len(population)
+    if world.table:
+        order = "shuffled" if world.table.shuffled else "in the file's order"
+        return {"Visitors": f"{counted(size, 'row')}, {order}", "Label": world.table.label}
+    found = {"Visitors": f"a pool of {size:,}" if population.shares is None else counted(size, "kind")}
+    if world.linear or world.logistic:
+        found["Context model"] = (
+            f"{'linear' if world.linear else 'logistic'} in {counted(len(world.context), 'key')}"
+        )
+    return found
+
+
 def _payout(arm: ArmSpec, world: WorldSpec) -> str:
+    if world.table:
+        return "right for its own class"
+    if any(str(arm.name) in each.p | each.mean for each in world.segments):
+        return "by segment"
+    return _own_payout(arm, world) + "; moved by context" * (str(arm.name) in world.linear | world.logistic)
+
+
+def _own_payout(arm: ArmSpec, world: WorldSpec) -> str:
     levels = {
         step: float(f"{level:.4g}") if world.effects or step else level
         for step, level in levels_of(arm, world).items()
@@ -99,6 +122,7 @@ def _payout(arm: ArmSpec, world: WorldSpec) -> str:
 def _timing(arm: ArmSpec) -> list[str]:
     notes = [
         arm.prior and f"prior: mean {number(arm.prior.mean, 4)} from {number(arm.prior.count, 4)} trials",
+        arm.payout and f"payout {_exact(arm.payout)}",
         arm.arrives and f"arrives at step {arm.arrives:,}",
         arm.retires and f"retires at step {arm.retires:,}",
         arm.reward_delay and f"reward delay: {_delay(arm.reward_delay)}",

@@ -6,6 +6,7 @@ import numpy as np
 
 from manyarms.report.numbers import counted, percent
 from manyarms.report.simulation.calls import CallsSummary, summarise_calls
+from manyarms.report.simulation.personalising import PersonalisingSummary, summarise_personalising
 from manyarms.report.simulation.standings import Standings, standings_table
 from manyarms.report.simulation.tuning import TuningSummary, summarise_tuning
 from manyarms.report.simulation.verdict import Verdict, verdict
@@ -22,6 +23,7 @@ class Summary(NamedTuple):
     standings: Table
     tunings: list[TuningSummary]
     calls: CallsSummary | None
+    personalising: PersonalisingSummary | None
 
 
 def summarise(standings: Standings) -> Summary:
@@ -35,6 +37,7 @@ def summarise(standings: Standings) -> Summary:
         standings=standings_table(standings),
         tunings=list(map(summarise_tuning, standings.result.tunings)),
         calls=summarise_calls(standings),
+        personalising=summarise_personalising(standings),
     )
 
 

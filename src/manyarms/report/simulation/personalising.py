@@ -1,0 +1,84 @@
+"""Who wants which arm, what each setting showed them, and what that gained over the best single arm."""
+
+from typing import NamedTuple
+
+from manyarms.core.arrays import Floats
+from manyarms.explain.explanation import Segment
+from manyarms.report.explanation import headline, keys_that_matter, segments_table
+from manyarms.report.numbers import percent
+from manyarms.report.simulation.gains import covers_zero
+from manyarms.report.simulation.standings import Standings
+from manyarms.report.tables import Cell, Column, Row, Table, estimate_cell
+from manyarms.simulation.personalising import Personalising
+
+# More would not fit beside each other.
+_SEGMENTS_SHOWN = 4
+
+
+class PersonalisingSummary(NamedTuple):
+    sentences: list[str]
+    tables: dict[str, Table]  # By label.
+
+
+def summarise_personalising(standings: Standings) -> PersonalisingSummary | None:
+    found = standings.result.personalising
+    if found is None:
+        return None
+    truth = found.truth
+    opening = [headline(truth), *keys_that_matter(truth)] if truth else []
+    tables = {}
+    if truth and truth.segments:
+        tables["True segments"] = segments_table(truth)._replace(
+            caption="The world's truth, averaged over a run."
+        )
+    tables["What each setting showed"] = _shown_table(standings, found)
+    return PersonalisingSummary([*opening, _gain_sentence(standings, found)], tables)
+
+
+def _gain_sentence(standings: Standings, found: Personalising) -> str:
+    write, base, gain = (
+        standings.precision.write,
+        found.best_single_reward,
+        found.gain(standings.leader.outcome),
+    )
+
+    def against_base(amount: float) -> str:
+        share = f" ({percent(abs(amount) / base)})" if base > 0 else ""
+        return f"{write(abs(amount))}{share} {'less' if amount < 0 else 'more'}"
+
+    possible = found.ideal_reward - base
+    ceiling = f"; knowing every visitor's best arm would earn {against_base(possible)}"
+    return (
+        f"Always showing {found.best_single_arm} would earn {write(base)} per run. "
+        f"{standings.leader.name} earned {against_base(gain.mean)}{ceiling * (possible > 1e-9 * abs(base))}."
+    )
+
+
+def _shown_table(standings: Standings, found: Personalising) -> Table:
+    segments = found.truth.segments if found.truth else []
+    listed, rows = segments[:_SEGMENTS_SHOWN], []
+    for entrant in standings.entrants:
+        gain = found.gain(entrant.outcome)
+        cell = estimate_cell(gain, standings.precision, signed=True)
+        if gain.low is not None and not covers_zero(gain):
+            cell = cell._replace(tone="good" if gain.mean > 0 else "bad")
+        shown = (
+            _shown_cell(found, *each) for each in zip(listed, found.shown(entrant.outcome), strict=False)
+        )
+        rows.append(Row([Cell(entrant.name), cell, *shown], entrant is standings.leader))
+    columns = [
+        Column("Algorithm", False),
+        Column("Over the best single arm"),
+        *(Column(each.rule) for each in listed),
+    ]
+    caption = "Gains are expected reward per run, the cost of learning included."
+    if listed:
+        which = "each segment" if listed == segments else f"the {len(listed)} largest segments"
+        caption += f" For {which}: the share of trials that went to its best arm."
+    return Table(columns, rows, caption)
+
+
+def _shown_cell(found: Personalising, segment: Segment, shares: Floats) -> Cell:
+    right, most = found.arms.index(segment.arm), int(shares.argmax())
+    instead = [f"{found.arms[most]} {percent(shares[most])}"] if shares[most] > 1.5 * shares[right] else []
+    return Cell(f"{segment.arm} {percent(shares[right])}", instead)
