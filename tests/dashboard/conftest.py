@@ -91,3 +91,17 @@ def visit(service):
         return service.learn(HOUR, experiment)
 
     return run
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """Once stopped, it has left nothing behind, and has not touched the store that the environment names."""
+    from tests.running_demo import Demo
+
+    folder = tmp_path_factory.mktemp("demo")
+    (folder / "manyarms.db").write_text("a real store")
+    running = Demo(folder, TMPDIR=str(folder), MANYARMS_STORE="manyarms.db", MANYARMS_ADMIN_KEY="a real key")
+    yield running
+    assert running.stop() == 0
+    assert sorted(path.name for path in folder.iterdir()) == ["demo.yaml", "manyarms.db"]
+    assert (folder / "manyarms.db").read_text() == "a real store"

@@ -17,9 +17,12 @@ class Headline(NamedTuple):
     conclude_on: object = None
 
 
+def total(status: Entry, key: str) -> Any:
+    return sum(group[key] for group in (*status["arms"], status["holdout"], status["candidates"]))
+
+
 def visitors(status: Entry) -> int:
-    groups = [*status["arms"], status["holdout"], *filter(None, [status.get("candidates")])]
-    return sum(group["trials"] + group["pending"] for group in groups)
+    return int(total(status, "trials") + total(status, "pending"))
 
 
 def health(status: Entry) -> tuple[str, str]:
@@ -45,16 +48,39 @@ def headline(plan: Plan, status: Entry) -> Headline:
     if not visitors(status):
         advice = f"Results are brought up to date every {wording.duration(plan.serving.update_every)}."
         return Headline("Waiting", "", "No visitors yet.", advice)
+    if status["candidates"]["trials"] + status["candidates"]["pending"] == visitors(status):
+        advice = "The service is learning from them. There are no fixed arms to compare."
+        return Headline("Learning", "info", "The arms come with each request.", advice)
     if status["leader"] is None:
         advice = f"A trial counts once its reward window of {window} has ended. Learning does not wait."
         return Headline("Collecting", "info", summary, advice)
     if status["verdict"] == "winner":
-        advice = "You can stop now. The result holds however often you have looked."
-        if status.get("personal"):
-            advice = "That is on average. Arms are being chosen by context, which concluding would end."
-        return Headline("Winner found", "good", summary, advice, status["winner"])
+        return _won(status)
     if status["verdict"] == "no-difference":
         advice = "You can stop now, and keep whichever of these you prefer."
         return Headline("No real difference", "info", summary, advice, status["leader"])
     advice = "Keep it running. " if status["state"] == "running" else "It needs more trials. "
     return Headline("No verdict yet", "info", summary, advice + "Looking as often as you like does no harm.")
+
+
+def _won(status: Entry) -> Headline:
+    winner, summary, automatic = status["winner"], status["summary"], status["auto_conclusion"]
+    if harmed := [each["metric"] for each in status["guardrails"] if winner in each["harmful"]]:
+        advice = f"But it does harm on {' and '.join(harmed)}. Weigh that before you conclude."
+        return Headline("Winner, at a price", "warn", summary, advice)
+    if status["personal"]:
+        advice = "That is on average. Arms are being chosen by context, which concluding would end."
+        return Headline("Winner on average", "good", summary, advice)
+    advice = "You can stop now. The result holds however often you have looked."
+    if automatic and automatic["waiting_for"] == "time":
+        advice += f" If it still holds, the service concludes on {wording.moment(automatic['not_before'])}."
+    return Headline("Winner found", "good", summary, advice, winner)
+
+
+def on_metric(name: str, verdict: Entry, status: Entry, lower_is_better: bool) -> str:
+    """A verdict's own sentence takes higher for better, which a guardrail or a cost may not."""
+    if guardrail := next((each for each in status["guardrails"] if each["metric"] == name), None):
+        harmful, way = ", ".join(map(str, guardrail["harmful"])), "higher" if lower_is_better else "lower"
+        found = f"Proven {way}: {harmful}." if harmful else f"No arm is proven {way}."
+        return f"No arm should be {way} than {guardrail['against']}. {found}"
+    return "Lower is better." if lower_is_better else str(verdict["summary"])

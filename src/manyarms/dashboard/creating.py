@@ -84,7 +84,7 @@ def _definition(form: QueryParams) -> dict[str, Any]:
     serving: dict[str, Any] = {
         "goal": form.get("goal"),
         "reward-window": _window(form),
-        "browser": "browser" in form,
+        **{name: name in form for name in ("browser", "auto-conclude")},
     }
     if form.get("largest", "").strip():
         if (largest := fields.figure(form, "largest", "the largest reward")) <= 0:

@@ -1,20 +1,21 @@
 """One experiment's page."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from starlette.responses import Response
 
 from manyarms.dashboard import advice, drawing, insights, wording
 from manyarms.dashboard.gains import Gain, gain_over_even_split
-from manyarms.dashboard.standings import standings
+from manyarms.dashboard.standings import Standings, standings
 from manyarms.dashboard.timeline import read_timeline
 from manyarms.dashboard.visit import Visit
+from manyarms.inference.ledger import Ledger
 from manyarms.live import evidence, status, totals
 from manyarms.live.learner_process import learner_trouble
 from manyarms.live.plan import Plan
 from manyarms.report.analysis.standings import comparisons_table, lift_cell
-from manyarms.report.numbers import Precision, number, percent
+from manyarms.report.numbers import Precision, counted, number, percent
 from manyarms.report.tables import Cell, Column, Row, Table
 from manyarms.store import experiments, learning
 
@@ -39,10 +40,6 @@ def page(visit: Visit) -> Response:
     colours = drawing.colours_of([arm["trials"] + arm["pending"] for arm in found["arms"]])
     gain = gain_over_even_split(found, history)
     arms = standings(found, ledger, 0, baseline, level)
-    metrics = [
-        (name, plan.serving.metrics[name], verdict, standings(verdict, ledger, place, baseline, level))
-        for place, (name, verdict) in enumerate(zip(plan.measures, found["metrics"].values(), strict=True), 1)
-    ]
     return visit.page(
         "dashboard-experiment.html",
         plan=plan,
@@ -59,7 +56,7 @@ def page(visit: Visit) -> Response:
         and drawing.curve(history.starts.astype(float) * totals.PERIOD_SECONDS, gain.so_far, "Gained"),
         standings=arms,
         comparisons=comparisons_table(found).shortened(_MOST_PAIRS) if found["trials"] else None,
-        metrics=metrics,
+        metrics=list(_metrics(plan, found, ledger, baseline)),
         segments=insights.segments(found, arms.is_rate),
         overlaps=insights.overlaps(found, arms.is_rate),
         settings=wording.settings(plan),
@@ -69,31 +66,43 @@ def page(visit: Visit) -> Response:
     )
 
 
+def _metrics(
+    plan: Plan, found: Mapping[str, Any], ledger: Ledger, baseline: int
+) -> Iterator[tuple[str, str, Standings]]:
+    for place, (name, label) in enumerate(plan.measures.items(), 1):
+        verdict, metric = found["metrics"][label], plan.serving.metrics[name]
+        if len(plan.measures) > 1 or verdict["mean"] != found["mean"]:  # Otherwise it is the reward again.
+            lower_is_better = metric.must_not_rise or plan.rules.metrics[name].weight < 0
+            table = standings(verdict, ledger, place, baseline, found["level"], lower_is_better)
+            yield name, advice.on_metric(name, verdict, found, lower_is_better), table
+
+
 def _tiles(plan: Plan, found: Mapping[str, Any], gain: Gain | None) -> dict[str, Cell]:
-    groups = [*found["arms"], found["holdout"], *filter(None, [found.get("candidates")])]
-    pending, earned = (sum(group[key] for group in groups) for key in ("pending", "earned"))
+    pending, earned = advice.total(found, "pending"), advice.total(found, "earned")
     waiting = Cell("–", ["Once trials have closed"], "quiet")
     tiles = {
         "Trials": Cell(f"{advice.visitors(found):,}", [f"{pending:,} still open"]),
-        "Reward earned": Cell(number(earned), [f"From {found['rewards']['accepted']:,} events"]),
+        "Reward earned": Cell(number(earned), [f"From {counted(found['rewards']['accepted'], 'event')}"]),
         "Gained over an even split": _gain_cell(gain) if gain else waiting,
     }
-    lift = found.get("holdout_lift")
+    lift = found["holdout_lift"]
     if lift and lift["difference"] is not None:
         tiles["Lift over the holdout"] = lift_cell(lift, Precision())
     elif plan.serving.holdout:
         tiles["Lift over the holdout"] = waiting
+    elif found["personal"]:
+        tiles["Traffic now"] = Cell("By context", ["A holdout would measure what that earns"])
     else:
         busiest = max(found["arms"], key=lambda arm: arm["probability"])
-        tiles["Most traffic now"] = Cell(percent(busiest["probability"]), [f"To {busiest['arm']}"])
+        tiles["Most traffic now"] = Cell(percent(busiest["probability"]), [f"To {busiest['arm']}"[:60]])
     return tiles
 
 
 def _gain_cell(gain: Gain) -> Cell:
     estimate = (gain.total, gain.total - gain.margin, gain.total + gain.margin)
     precision = Precision.of([estimate])
-    share = f"{percent(gain.total / gain.even_split, signed=True)}; " if gain.even_split > 0 else ""
-    details = [f"{share}from {precision.span(estimate, signed=True)}"]
+    share = f", or about {percent(gain.total / gain.even_split, signed=True)}" if gain.even_split > 0 else ""
+    details = [precision.span(estimate, signed=True) + share]
     tone: Any = "good" if estimate[1] > 0 else "bad" if estimate[2] < 0 else ""
     return Cell(precision.write(gain.total, signed=True), details, tone)
 

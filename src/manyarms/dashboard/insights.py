@@ -16,7 +16,7 @@ _TITLES = (("Closed trials", True), ("Highest mean", False), ("Next", False), ("
 def segments(status: Entry, is_rate: bool) -> Table | None:
     rows = [
         Row([Cell(segment["level"], [segment["key"]]), *_leaders(segment["arms"], is_rate)])
-        for segment in status.get("segments", ())
+        for segment in status["segments"]
     ]
     caption = (
         f"Plain means, among arms with {_FEWEST_TRIALS} closed trials or more. They show where to look, and "
@@ -34,7 +34,7 @@ def overlaps(status: Entry, is_rate: bool) -> list[tuple[Entry, Table | None]]:
                 [Row([Cell(str(each["arm"])), *_leaders(each["arms"], is_rate)]) for each in other["by_arm"]],
             ),
         )
-        for other in status.get("concurrent", ())
+        for other in status["concurrent"]
     ]
 
 

@@ -36,14 +36,18 @@ class Standings(NamedTuple):
     left_out: int
     is_rate: bool
     baseline: str
+    lower_is_better: bool
 
 
-def standings(verdict: Entry, ledger: Ledger, metric: int, baseline: int, level: float) -> Standings:
+def standings(
+    verdict: Entry, ledger: Ledger, metric: int, baseline: int, level: float, lower_is_better: bool = False
+) -> Standings:
     arms, by_arm = verdict["arms"], ledger.histories[metric].by_arm
     is_rate = bool(np.array_equal(by_arm[SUMS], by_arm[SQUARES]))  # As they are where each value is 0 or 1.
     radii = _radii(ledger, metric, level)
     lifts = _against(verdict, arms[baseline]["arm"])
-    best_first = sorted(range(len(arms)), key=lambda arm: -(arms[arm]["chance_of_best"] or 0.0))
+    ranks = [(-round(arm["chance_of_best"] or 0.0, 3), -arm["trials"]) for arm in arms]
+    best_first = sorted(range(len(arms)), key=ranks.__getitem__)
     shown = sorted({baseline, *best_first[: _MOST_ROWS - 1]}, key=lambda arm: (arm != baseline, arm))
     bars = _bars({arm: lifts[arms[arm]["arm"]] for arm in shown if arms[arm]["arm"] in lifts})
     precision = Precision.of((0.0, -radius / 10, radius / 10) for radius in radii[by_arm[TRIALS] > 0])
@@ -52,16 +56,22 @@ def standings(verdict: Entry, ledger: Ledger, metric: int, baseline: int, level:
             arm,
             str(name := arms[arm]["arm"]),
             arm == baseline,
-            name == verdict["winner"],
+            name == verdict["winner"] and not lower_is_better,
             arms[arm]["trials"],
             _mean_cell(arms[arm]["mean"], radii[arm], is_rate, precision),
-            lift_cell(lifts[name], precision) if name in lifts else None,
+            _toned(lift_cell(lifts[name], precision), lower_is_better) if name in lifts else None,
             bars.get(arm),
             chance_cell(arms[arm]["chance_of_best"]),
         )
         for arm in shown
     ]
-    return Standings(rows, len(arms) - len(rows), is_rate, str(arms[baseline]["arm"]))
+    return Standings(rows, len(arms) - len(rows), is_rate, str(arms[baseline]["arm"]), lower_is_better)
+
+
+def _toned(cell: Cell, lower_is_better: bool) -> Cell:
+    if not (lower_is_better and cell.tone):
+        return cell
+    return cell._replace(tone="bad" if cell.tone == "good" else "good")
 
 
 def _radii(ledger: Ledger, metric: int, level: float) -> Any:

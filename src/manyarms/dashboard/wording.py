@@ -31,6 +31,8 @@ def state(plan: Plan, now: float) -> str:
 
 
 def value_text(value: object) -> str:
+    if isinstance(value, dict):
+        value = " · ".join(f"{key}: {value_text(inner)}" for key, inner in value.items())
     text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 1]}…"
 
@@ -45,4 +47,8 @@ def settings(plan: Plan) -> dict[str, str]:
         "Floor": f"{100 * serving.floor:g}%",
         "Reward window": duration(serving.reward_window),
         "Browser key": "Allowed" if serving.browser else "Refused",
+        **({"Concludes": "By itself"} if serving.auto_conclude else {}),
+        **({"Group": serving.group} if serving.group else {}),
+        **({"Starts": moment(serving.start.timestamp())} if serving.start else {}),
+        **({"Ends": moment(serving.end.timestamp())} if serving.end else {}),
     }

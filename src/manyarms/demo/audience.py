@@ -1,7 +1,6 @@
 """One experiment's simulated visitors: they ask the service for an arm, and do what the world says."""
 
 import heapq
-import secrets
 from typing import Any
 
 from manyarms.core.errors import InputError
@@ -29,7 +28,6 @@ class Audience:
         self._world: Any = CustomAudience(world, self._names) if isinstance(world, World) else scenario.site
         self._delays = build_delays(scenario.delays)
         self._keys = [branch(root_key(scenario.seed), stream) for stream in (_WORLD, _VISITORS, _DELAYS)]
-        self._prefix = secrets.token_hex(4)
         self._step, self._next_change, self._due = 0, 0, 0.0
         self._among: list[Any] | None = None
         self._late: list[tuple[float, str, float]] = []  # A heap of rewards, by the step at which they come.
@@ -37,10 +35,11 @@ class Audience:
     def visit(self, seconds: float) -> None:
         """Bring on the visitors of this stretch of time, and the rewards that fall due in it."""
         self._due += seconds * self.per_second
+        first = self._step
         while self._step < int(self._due):
             if self._step == self._next_change:
                 self._move_world()
-            self._ask(range(self._step, min(int(self._due), self._next_change)))
+            self._ask(range(self._step, min(int(self._due), self._next_change)), first)
         serving, events = self._recorder.catalogue.plan(self.id).serving, []
         while self._late and self._late[0][0] <= self._step:
             _, decision, value = heapq.heappop(self._late)
@@ -53,8 +52,10 @@ class Audience:
         in_play = [self._names[arm] for arm in self._world.in_play[:count]]
         self._among = in_play if count < len(self._names) else None
 
-    def _ask(self, steps: range) -> None:
-        asks = [Ask(self.id, f"{self._prefix}-{step}", among=self._among) for step in steps]
+    def _ask(self, steps: range, first: int) -> None:
+        # Units are named by when they come, so one visitor meets several experiments, as on a real site.
+        now = self._recorder.clock()
+        asks = [Ask(self.id, f"{now} {step - first}", among=self._among) for step in steps]
         for step, reply in zip(steps, self._recorder.record(decide, asks), strict=True):
             if isinstance(reply, InputError) or reply["decision"] is None:
                 continue

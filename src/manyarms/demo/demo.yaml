@@ -4,10 +4,10 @@ experiments:
     arms:
       - {name: buy-now, p: 0.040, value: {text: Buy now, colour: "#1a5fb4"}}
       - {name: add-to-basket, p: 0.045, value: {text: Add to basket, colour: "#b23c00"}}
-      - {name: free-delivery, p: 0.056, value: {text: Get it with free delivery, colour: "#00694e"}}
+      - {name: free-delivery, p: 0.060, value: {text: Get it with free delivery, colour: "#00694e"}}
       - {name: treat-yourself, p: 0.036, value: {text: Treat yourself, colour: "#882255"}}
     config:
-      simulation: {visitors-per-day: 9000, seed: 1}
+      simulation: {visitors-per-day: 11000, seed: 1}
       serving: {goal: conclude, reward-window: 2h}
 
   - id: home-page-headline

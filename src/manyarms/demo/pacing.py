@@ -1,6 +1,7 @@
 """Sending the visitors in, at a pace that a person can watch and the learner can keep."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Sequence
 
@@ -8,6 +9,7 @@ from manyarms.demo.audience import Audience
 from manyarms.demo.clock import FastClock
 from manyarms.live.recorder import Recorder
 from manyarms.simulation.scenario import Scenario
+from manyarms.spec.values import DAY
 from manyarms.store import learning, trials
 from manyarms.store.contract import Store
 
@@ -17,6 +19,7 @@ _MOST_VISITORS = 1000
 # After so many visitors, they come twenty times more slowly, so a demo left open does not fill the disk.
 _FAST_VISITORS, _SLOWER = 400_000, 20
 _MOST_UNLEARNED_TICKS = 6
+_DAILY_SWING = 0.5
 
 
 def send_visitors(
@@ -30,8 +33,9 @@ def send_visitors(
         while not stopped():
             began, stretch = time.monotonic(), seconds / (_SLOWER if sent > _FAST_VISITORS else 1)
             if not (clock.is_held or _is_learner_behind(recorder, seconds)):
+                busy = 1 - _DAILY_SWING * math.cos(2 * math.pi * clock() / DAY)
                 for audience in audiences:
-                    audience.visit(stretch)
+                    audience.visit(stretch * busy)
                 clock.advance(stretch)
                 sent += stretch * per_second
             time.sleep(max(_TICK_SECONDS - (time.monotonic() - began), 0.0))
