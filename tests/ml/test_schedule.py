@@ -183,3 +183,23 @@ def test_late_rewards_reach_their_own_trials_and_a_restart_changes_nothing():
     assert list(unbroken.learned()["schedule.log.rows"][:400, 1]) == list(paid[:400])
     for name, array in unbroken.learned().items():
         np.testing.assert_array_equal(restarted.learned()[name], array, err_msg=name)
+
+
+def test_a_simulation_personalises_and_repeats_exactly():
+    segments = [
+        {"context": {"device": device}, "share": 0.5, "p": {"a": rate, "b": 1 - rate}}
+        for device, rate in [("phone", 0.8), ("desk", 0.2)]
+    ]
+    late = {"reward-delay": {"type": "exponential", "mean": 10}, "reward-window": 200, "update-steps": 10}
+    experiment = {
+        "id": "devices",
+        "arms": ["a", "b"],
+        "world": {"segments": segments},
+        "algorithms": ["predictor", {"id": "bootstrap", "model": "linear", "members": 4}],
+        "config": {"simulation": {"runs": 2, "trials": 600, "seed": 1, **late}},
+    }
+    one, other = (ma.simulate(experiment, jobs, progress=False).to_dict() for jobs in (1, 2))
+    results = one["experiments"][0]["results"]
+    assert results == other["experiments"][0]["results"]
+    # Any policy that ignores the device loses 0.3 a trial.
+    assert all(result["regret"]["mean"] < 0.12 * 600 for result in results)
