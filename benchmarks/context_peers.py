@@ -110,7 +110,11 @@ class TextbookLinUCB:
         scores += self.alpha * np.sqrt(np.einsum("nd,adn->na", rows, directions))
         return np.argmax(scores + 1e-12 * self.rng.random(scores.shape), axis=1)
 
-    def update(self, arm, row, reward):
-        direction = self.inverses[arm] @ row
-        self.inverses[arm] -= np.outer(direction, direction) / (1.0 + row @ direction)
-        self.moments[arm] += reward * row
+    def update(self, arms, rows, rewards):
+        for arm in np.unique(arms):
+            own = rows[arms == arm]
+            directions = self.inverses[arm] @ own.T
+            self.inverses[arm] -= directions @ np.linalg.solve(
+                np.eye(len(own)) + own @ directions, directions.T
+            )
+            self.moments[arm] += rewards[arms == arm] @ own
