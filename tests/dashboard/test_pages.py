@@ -114,3 +114,35 @@ def test_many_arms_make_a_short_page(reader, service, visit):
 def test_a_curve_stays_in_its_box(values):
     [series] = drawing.curve(3600.0 * np.arange(len(values)), np.array(values), "gain").series
     assert all(0 <= float(place) <= 100 for place in re.split("[ ,]", series.area))
+
+
+def test_a_winner_that_harms_a_guardrail_is_not_recommended(reader, service):
+    metrics = {"order": {}, "refund": {"guardrail": "no-rise"}}
+    service.define("x", "ab", "uniform", reward_window="30m", metrics=metrics)
+    made = [one for one in service.decide_many(range(600)) if one["arm"] == "b"]
+    service.reward_many([{"decision": one["decision"], "metric": name} for one in made for name in metrics])
+    service.learn(DAY)
+    assert "The service itself" in reader.text("experiment", id="x")
+    reader.change("resume-arm", arm=1)
+    page = reader.text("experiment", id="x")
+    assert "But it does harm on refund" in page
+    assert "No arm should be higher than a. Proven higher: b." in page
+    assert "You can stop now" not in page
+    assert "Winner, at a price 1 warning" in reader.text()
+    refunds = reader.get("experiment", id="x").text.partition("Metric: refund")[2]
+    assert ("value bad" in refunds, "value good" in refunds) == (True, False)
+
+
+def test_segments_overlaps_and_the_holdout_are_shown(reader, service):
+    service.define("x", "ab", "uniform", reward_window="30m", holdout=0.2)
+    service.define("other", "cd", "uniform", reward_window="30m")
+    for device, liked in (("phone", "a"), ("laptop", "b")):
+        units = [f"{device} {n}" for n in range(400)]
+        service.decide_many(units, "other")
+        made = service.decide_many(units, context={"device": device})
+        service.reward_many([{"decision": one["decision"]} for one in made if one["arm"] == liked])
+    status, page = service.learn(DAY), reader.text("experiment", id="x")
+    assert re.search(r"phone device \d+ a 100.0% .* b 0%", page)
+    assert re.search(r"laptop device \d+ b 100.0% .* a 0%", page)
+    assert f"other No interaction found {status['trials']} shared trials" in page
+    assert f"Lift over the holdout {status['holdout_lift']['lift']:+.1%}" in page

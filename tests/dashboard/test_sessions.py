@@ -40,6 +40,9 @@ def test_the_cookie_is_kept_from_scripts_and_from_plain_http(stranger):
     assert KEYS["admin"] not in cookie
     secure = stranger.http.post(f"https://testserver{link('sign-in')}", data={"key": KEYS["admin"]})
     assert "Secure" in secure.headers["set-cookie"]
+    proxied = {"Origin": "https://testserver"}
+    secure = stranger.http.post(link("sign-in"), data={"key": KEYS["admin"]}, headers=proxied)
+    assert "Secure" in secure.headers["set-cookie"]
 
 
 def test_signing_in_leads_back_to_the_page_and_never_off_the_site(stranger):

@@ -108,7 +108,11 @@ def page(visit: Visit) -> Response:
             error = refused
     plan = visit.plan()
     arm = _arm(plan, visit.query) if "{arm}" in action.effect else None
-    found = status.status(visit.connection, plan.id, visit.now) if name == "conclude" else None
+    found = (
+        status.status(visit.connection, plan.id, visit.now, with_metrics=False)
+        if name == "conclude"
+        else None
+    )
     current = {
         "traffic": f"{100 * plan.serving.traffic:.12g}",
         "holdout": f"{100 * plan.serving.holdout:.12g}",

@@ -90,6 +90,8 @@ def _tiles(plan: Plan, found: Mapping[str, Any], gain: Gain | None) -> dict[str,
         tiles["Lift over the holdout"] = lift_cell(lift, Precision())
     elif plan.serving.holdout:
         tiles["Lift over the holdout"] = waiting
+    elif plan.serving.shadow:
+        tiles["Traffic now"] = Cell("The site’s own", ["In shadow mode, the bandit only learns"])
     elif found["personal"]:
         tiles["Traffic now"] = Cell("By context", ["A holdout would measure what that earns"])
     else:

@@ -66,7 +66,7 @@ class Listing:
         version = (plan.revision, learning.position(visit.connection, plan.run), hour, state)
         known, row = self._rows.get(plan.id, (None, {}))
         if known != version:
-            found = status.status(visit.connection, plan.id, visit.now)
+            found = status.status(visit.connection, plan.id, visit.now, with_metrics=False)
             periods, counts = hours_since(visit.connection, plan, hour - _HOURS)
             hourly = np.bincount(periods - hour + _HOURS, counts.sum(axis=(1, 2)), _HOURS + 1)
             row = {

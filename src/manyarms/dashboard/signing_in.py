@@ -16,7 +16,8 @@ def sign_in(visit: Visit) -> Response:
         return visit.page("dashboard-sign-in.html", error)
     wanted = visit.query.get("next", "")
     response = redirect(wanted if wanted.startswith(ROOT) else "/")
-    is_secure = visit.request.scope["scheme"] == "https"
+    # The browser's word counts too, since a proxy may not say that it took the request over HTTPS.
+    is_secure = visit.request.headers.get("origin", visit.request.scope["scheme"]).startswith("https")
     response.set_cookie(visit.sessions.cookie_name, cookie, LIFE_SECONDS, secure=is_secure, httponly=True)
     return response
 

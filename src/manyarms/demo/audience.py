@@ -1,8 +1,12 @@
 """One experiment's simulated visitors: they ask the service for an arm, and do what the world says."""
 
 import heapq
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from manyarms.algorithms import Uniform
 from manyarms.core.errors import InputError
 from manyarms.core.random import branch, root_key
 from manyarms.demo.staging import main_metric, visitors_per_day
@@ -24,8 +28,7 @@ class Audience:
         self.id, self.per_second = experiment.id, visitors_per_day(experiment) / DAY
         self._names = experiment.names
         self._numbers = {name: number for number, name in enumerate(self._names)}
-        world = experiment.world
-        self._world: Any = CustomAudience(world, self._names) if isinstance(world, World) else scenario.site
+        self._population, self._world = scenario.population, _world_of(scenario)
         self._delays = build_delays(scenario.delays)
         self._keys = [branch(root_key(scenario.seed), stream) for stream in (_WORLD, _VISITORS, _DELAYS)]
         self._step, self._next_change, self._due = 0, 0, 0.0
@@ -54,13 +57,38 @@ class Audience:
 
     def _ask(self, steps: range, first: int) -> None:
         # Units are named by when they come, so one visitor meets several experiments, as on a real site.
-        now = self._recorder.clock()
-        asks = [Ask(self.id, f"{now} {step - first}", among=self._among) for step in steps]
-        for step, reply in zip(steps, self._recorder.record(decide, asks), strict=True):
+        now, visitors = self._recorder.clock(), [self._meet(step) for step in steps]
+        asks = [
+            Ask(self.id, f"{now} {step - first}", context, self._among)
+            for step, (context, _) in zip(steps, visitors, strict=True)
+        ]
+        for step, (_, pays), reply in zip(steps, visitors, self._recorder.record(decide, asks), strict=True):
             if isinstance(reply, InputError) or reply["decision"] is None:
                 continue
             arm = self._numbers.get(reply["arm"], 0)  # An arm added since does as the first does.
-            if value := self._world.reward(arm, branch(self._keys[_VISITORS], step)):
+            if value := pays(arm):
                 delay = self._delays.draw(arm, branch(self._keys[_DELAYS], step))
                 heapq.heappush(self._late, (step + delay, reply["decision"], value))
         self._step = steps.stop
+
+    def _meet(self, step: int) -> tuple[Any, Callable[[int], float]]:
+        """The next visitor's context, and what they pay for an arm."""
+        world, key = self._world, branch(self._keys[_VISITORS], step)
+        visitor = world.visit(step, key)
+        if self._population is not None:
+            # Drawn now, since the crowd will have moved on by the time that the arm is known.
+            rewards = [world.reward(arm, key) for arm in range(len(self._names))]
+            return next(self._population.contexts(np.array([visitor]))), rewards.__getitem__
+        [context] = world.context(visitor)
+        if isinstance(context, np.ndarray):
+            context = context.tolist() or None
+        return context, lambda arm: world.reward(arm, key)
+
+
+def _world_of(scenario: Scenario) -> Any:
+    world, site = scenario.experiment.world, scenario.site
+    if isinstance(world, World):
+        payouts = scenario.layout.payout_array()
+        return CustomAudience(world, scenario.experiment.names, payouts, int(scenario.has_contexts))
+    assert site is not None
+    return site if scenario.population is None else scenario.population.crowd(site, Uniform())

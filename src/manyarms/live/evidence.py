@@ -1,5 +1,6 @@
 """A run's evidence for a verdict: each trial, with the probabilities that it was drawn with."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -43,10 +44,11 @@ def vectors(
         yield part, distinct, rows
 
 
-def verdict(plan: Plan, ledger: Ledger, days: float) -> dict[str, Any]:
+def verdict(plan: Plan, ledger: Ledger, days: float, with_metrics: bool = True) -> dict[str, Any]:
     """`analyze`'s dictionary. Only the arms in play can win, or need be beaten."""
     ledger.grow(len(plan.roster))
-    names = [arm.name for arm in plan.roster]
-    return summarise(
-        ledger, names, list(plan.measures.values()), Rules(active=plan.active, same=plan.same), days=days
-    )
+    names, metrics = [arm.name for arm in plan.roster], list(plan.measures.values())
+    if not with_metrics:
+        ledger, metrics = copy.copy(ledger), []
+        ledger.pairs, ledger.histories = ledger.pairs[:1], ledger.histories[:1]
+    return summarise(ledger, names, metrics, Rules(active=plan.active, same=plan.same), days=days)

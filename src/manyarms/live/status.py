@@ -44,7 +44,8 @@ def chances(plan: Plan, snapshot: learning.Snapshot | None, now: float) -> dict[
     return dict(zip(plan.active, Allocation(plan, snapshot).split(plan.active).probabilities, strict=True))
 
 
-def status(connection: Connection, experiment: str, now: float) -> dict[str, Any]:
+def status(connection: Connection, experiment: str, now: float, with_metrics: bool = True) -> dict[str, Any]:
+    """Each metric's own verdict costs as much as the reward's, so a list of many may leave them out."""
     with connection.reading():
         plan = read_plan(connection, experiment)
         found, snapshot = read_totals(connection, plan), learning.read_snapshot(connection, plan.run)
@@ -52,7 +53,7 @@ def status(connection: Connection, experiment: str, now: float) -> dict[str, Any
         unattributed = read_counters(connection).unattributed
         ledger = evidence.read_ledger(plan, learning.read_ledger(connection, plan.run, plan.recipe))
         insights = Insights.from_bytes(learning.read_insights(connection, plan.run, plan.recipe))
-    current, verdict = chances(plan, snapshot, now), evidence.verdict(plan, ledger, found.days)
+    current, verdict = chances(plan, snapshot, now), evidence.verdict(plan, ledger, found.days, with_metrics)
     for place, arm in enumerate(verdict["arms"]):
         arm |= {"state": plan.arm_state(place), "probability": current.get(place, 0.0)}
         arm |= _figures(plan, found.table[:, totals.BANDIT, place].tolist()) | arm
