@@ -5,7 +5,8 @@ experiments:
     arms: [short, long, video]
     world:
       segments:
-        - {context: {device: phone}, share: 50%, p: {short: 0.060, long: 0.030, video: 0.035}}
+        - {context: {device: phone, returning: false}, share: 35%, p: {short: 0.060, long: 0.030, video: 0.035}}
+        - {context: {device: phone, returning: true}, share: 15%, p: {short: 0.080, long: 0.040, video: 0.045}}
         - {context: {device: laptop, returning: false}, share: 30%, p: {short: 0.040, long: 0.045, video: 0.070}}
         - {context: {device: laptop, returning: true}, share: 20%, p: {short: 0.050, long: 0.090, video: 0.040}}
       context:

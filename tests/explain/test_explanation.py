@@ -44,6 +44,8 @@ def test_rules_name_ranges_sets_tags_and_missing_values():
     assert rules(cities) == {"city is q or t": "b", "city is not q or t": "a"}
     tags = explained(grid(tags=[["x", "y"], ["y"], ["x", "z"], []]), lambda each: int("x" in each["tags"]))
     assert rules(tags) == {"tags has x": "b", "tags lacks x": "a"}
+    flags = explained(grid(member=[0, 1]), lambda each: each["member"])
+    assert rules(flags) == {"member is 0": "a", "member is 1": "b"}
     absent = explained(grid(age=[1, 2, None]), lambda each: int(each["age"] is None))
     assert rules(absent) == {"age is given": "a", "age is missing": "b"}
 

@@ -70,10 +70,20 @@ class Grower:
             rule, cut = leaves[place]
             if cut is None:
                 break
-            made.append(cut)
             room = MOST_RULES - len(leaves) - 1
-            leaves[place : place + 1] = [(part, self._next_cut(part, room)) for part in cut.parts(rule)]
-        return [rule for rule, _ in leaves], made
+            parts = cut.parts(rule)
+            made.append((rule, cut, parts))
+            leaves[place : place + 1] = [(part, self._next_cut(part, room)) for part in parts]
+        # A cut that was made for the sake of later ones may have been left without them.
+        rules, cuts = {id(rule): rule for rule, _ in leaves}, []
+        for rule, cut, parts in reversed(made):
+            arms = {self._worths[part.rows].sum(axis=0).argmax() for part in parts}
+            if len(arms) == 1 and all(id(part) in rules for part in parts):
+                del rules[id(parts[0])], rules[id(parts[1])]
+                rules[id(rule)] = rule
+            else:
+                cuts.append(cut)
+        return list(rules.values()), cuts
 
     def _next_cut(self, rule: Rule, room: int) -> Cut | None:
         direct = self._direct_cut(rule) if room else None

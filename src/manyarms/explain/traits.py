@@ -67,6 +67,7 @@ class Measure:
     key: str
     bins: Integers
     edges: list[float]
+    values: list[float]  # Each range's one value, if there are that few.
 
     @property
     def size(self) -> int:
@@ -81,6 +82,8 @@ class Measure:
         missing = ["missing"] if within[-1] and _used(self)[-1] else []
         if not len(ranges):
             return f"{self.key} is missing"
+        if len(ranges) == 1 and self.values:
+            return f"{self.key} is {_either([f'{self.values[ranges[0]]:,.15g}', *missing])}"
         low = [f"at least {self.edges[ranges[0] - 1]:,.15g}"] if ranges[0] else []
         high = [f"under {self.edges[ranges[-1]]:,.15g}"] if ranges[-1] < len(self.edges) else []
         return f"{self.key} is {_either([' but '.join(low + high) or 'given', *missing])}"
@@ -126,7 +129,8 @@ def _categories(key: str, rows: Integers, values: list[str], visits: Floats) -> 
 
 def _measure(key: str, rows: Integers, values: Floats, visits: Floats) -> Measure:
     edges = np.unique(values)
-    if len(edges) > _MOST_LEVELS:
+    exact = edges.tolist() if len(edges) <= _MOST_LEVELS else []
+    if not exact:
         levels = np.arange(_RANGES) / _RANGES
         edges = np.unique(np.quantile(values, levels, weights=visits[rows], method="inverted_cdf"))
         # Rounded as far as leaves them apart, since people will read them.
@@ -134,7 +138,7 @@ def _measure(key: str, rows: Integers, values: Floats, visits: Floats) -> Measur
         edges = np.unique([edges[0], *map(round, edges[1:].tolist(), digits.tolist())])
     bins = np.full(len(visits), len(edges))
     bins[rows] = np.searchsorted(edges[1:], values, "right")
-    return Measure(key, bins, edges[1:].tolist())
+    return Measure(key, bins, edges[1:].tolist(), exact)
 
 
 def _used(trait: Trait) -> Bins:

@@ -10,7 +10,7 @@ from manyarms.core.jit import component
 from manyarms.core.late import OpenTrials
 from manyarms.core.policy import Policy, settle
 from manyarms.core.random import branch
-from manyarms.worlds.contract import Audience
+from manyarms.worlds.contract import ANYONE, Audience
 from manyarms.worlds.delay import Delays
 
 NONE = -1
@@ -34,7 +34,8 @@ class Waiting(NamedTuple):
     probabilities: Annotated[Floats, SCRATCH]
 
     def put(self, slot: int, visitor: int, arm: int, reward: float, probability: float) -> None:
-        self.visitors[slot] = visitor
+        if visitor != ANYONE:
+            self.visitors[slot] = visitor
         self.arms[slot], self.rewards[slot], self.probabilities[slot] = arm, reward, probability
 
     def teach(self, slot: int, policy: Policy, world: Audience) -> None:

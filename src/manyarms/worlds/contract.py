@@ -6,6 +6,8 @@ from manyarms.core.arrays import Arms, Floats
 from manyarms.worlds.census import Census
 
 NEVER = 2**62
+# A visitor where all are alike. The compiler sees it coming, and drops the code that keeps track of them.
+ANYONE = -1
 
 
 class Audience(Protocol):

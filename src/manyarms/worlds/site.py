@@ -7,6 +7,7 @@ from manyarms.core.arrays import Arms, Floats, Integers
 from manyarms.core.jit import component, outlined
 from manyarms.core.sampling import tie_level
 from manyarms.worlds.census import Census
+from manyarms.worlds.contract import ANYONE
 from manyarms.worlds.movement import Drift, Seasons
 from manyarms.worlds.payouts import Payouts
 from manyarms.worlds.schedule import Schedules
@@ -50,7 +51,7 @@ class Site(NamedTuple):
             self.regrets[arm] = 0.0 if self.means[arm] >= tie_level(best) else best - self.means[arm]
 
     def visit(self, step: int, key: int) -> int:
-        return 0
+        return ANYONE
 
     def context(self, visitor: int) -> tuple[Floats]:
         return (self.no_context,)
