@@ -127,3 +127,11 @@ def test_a_bandits_categories_are_recognised_in_a_csv_file(tmp_path, levels):
     assert ma.evaluate(tmp_path / "log.csv", bandit, probability=0.5, context=["key"]).value == pytest.approx(
         1
     )
+
+
+def test_the_service_starts_from_a_learned_policy(service, tmp_path):
+    ma.learn(make_log(), "linucb", context=["device"]).save(tmp_path / "model")
+    service.define(arms="ab", algorithm="linucb", floor=0)
+    service.change("warm_start", "x", tmp_path / "model")
+    service.learn()
+    assert [service.decide(device, context={"device": device})["arm"] for device in RATES] == ["a", "b"]
