@@ -71,7 +71,9 @@ def check_overlap(overlap: Overlap, survey: Survey, value: float) -> list[Notice
         )
         found.append(notice("low-overlap", message, alarm=overlap.unseen > _MOST_UNSEEN))
     elif rows < _FEW_ROWS or rows < _SMALL_SHARE * survey.rows:
-        message = f"The log's {survey.rows:,} rows say as much about it as {rows:,.0f} of its own would."
+        message = (
+            f"It overlaps little with the log: its effective sample size is {rows:,.0f} of {survey.rows:,}."
+        )
         found.append(notice("low-overlap", message))
     if overlap.mean_weight - 1 - _ROUNDING > _threshold(1) * max(
         overlap.weight_error, 1 / math.sqrt(survey.rows)

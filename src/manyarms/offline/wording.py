@@ -51,6 +51,8 @@ def with_span(entry: Entry, sign: str = "") -> str:
 
 def _written(value: float, span: Entry, sign: str = "") -> str:
     """To the digits that the interval's width makes meaningful, and never rounded to nothing."""
+    if not value:
+        return "0"
     width = span["high"] - span["low"]
     decimals = 1 - math.floor(math.log10(width)) if width > 0 else math.inf
     if decimals > 9 or abs(value) > 1e12:
