@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -41,7 +42,7 @@ class Batch(NamedTuple):
 
 def of_trials(rows: list[Any]) -> tuple[Batch, Sequence[str]]:
     """From a page of `PAGES`. Also what each has earned."""
-    *columns, earned = zip(*rows, strict=True)
+    *columns, earned = (list(map(itemgetter(place), rows)) for place in range(len(rows[0])))
     return _batch(*columns), earned
 
 
@@ -53,12 +54,21 @@ def of_revisions(revisions: list[Revision]) -> Batch:
 
 def _batch(*columns: Any) -> Batch:
     ids, began, arms, probabilities, holdout, contexts, candidates, splits, chances = columns
-    groups = np.array(holdout, dtype=np.int64)
+    groups = _whole(holdout)
     offered, raw = [None] * len(ids), [None] * len(ids)
     if any(candidates):
         offered = list(map(read_candidate, candidates))
         groups[(groups == totals.BANDIT) & np.array(list(map(bool, candidates)))] = totals.CANDIDATES
     if any(contexts):
         raw = msgspec.json.decode(f"[{','.join(text or 'null' for text in contexts)}]")
-    numbers = np.array(ids), np.array(began), np.array(arms), np.array(probabilities)
-    return Batch(*numbers, groups, raw, offered, np.array(splits), chances)
+    numbers = (
+        _whole(ids),
+        np.fromiter(began, np.float64),
+        _whole(arms),
+        np.fromiter(probabilities, np.float64),
+    )
+    return Batch(*numbers, groups, raw, offered, _whole(splits), chances)
+
+
+def _whole(column: Sequence[int]) -> Integers:
+    return np.fromiter(column, np.int64, len(column))

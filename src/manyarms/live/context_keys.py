@@ -28,7 +28,7 @@ class ContextKeys(Struct):
     peaks: dict[str, float] = {}  # Each key's highest share, oldest key first.
 
     def open(self, contexts: list[Any]) -> None:
-        found = Counter(key for context in contexts if context for key in _keys(context))
+        found = Counter(key for context in filter(None, contexts) for key in _keys(context))
         del found[POSITION_KEY]
         for key, count in found.items():
             self.counts[key[:_LONGEST_KEY]] = self.counts.get(key[:_LONGEST_KEY], 0) + count

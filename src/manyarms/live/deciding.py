@@ -57,6 +57,7 @@ class _Decider:
             plan.serving.group,
         )
         self._takes_some = plan.serving.traffic < 1.0 or self._group is not None
+        self._shown = plan.shown
         self._earlier: dict[int | None, list[Any]] = {}
         self._rows: list[tuple[Any, ...]] = []
         self._usual = ArmMenu(journal, plan, plan.active)
@@ -144,14 +145,15 @@ class _Decider:
         if self._holdout and share("holdout", plan.id, str(ask.unit)) < self._holdout:
             holdout, (arm, candidate), probability, split, own = 1, menu.default(), 1.0, 0, NO_CHANCES
         else:
-            holdout, (arm, candidate, probability, split, own) = 0, menu.draw(context, chance)
+            holdout = 0
+            arm, candidate, probability, split, own = menu.draw(context, chance)
         number = journal.counters.trials = journal.counters.trials + 1
         text = str(ask.unit) if key is not None and journal.catalogue.keeps_unit_ids else ""
         # A plain tuple of a Trial's fields, with whole numbers for flags: the driver is slower with others.
         fields = (
-            *(number, plan.run, journal.now, key, token, arm, probability, split, holdout),
-            *(1 if ask.await_exposure else 0, 0, "", written, text, own, position, candidate),
-        )
+            number, plan.run, journal.now, key, token, arm, probability, split, holdout,
+            1 if ask.await_exposure else 0, 0, "", written, text, own, position, candidate,
+        )  # fmt: skip
         self._rows.append(fields)
         if self._sticky:
             self._earlier.setdefault(key, []).append(fields)
@@ -187,8 +189,7 @@ class _Decider:
         return self._plan.number(ask.force)
 
     def _reply(self, decision: str | None, arm: int, candidate: str, probability: float) -> Reply:
-        shown = self._plan.roster[arm]
-        name, value = (read_candidate(candidate)[0], None) if candidate else (shown.name, shown.value)
+        name, value = (read_candidate(candidate)[0], None) if candidate else self._shown[arm]
         return {"decision": decision, "arm": name, "value": value, "probability": probability}
 
     def _without_trial(self, shown: tuple[int, str], reason: str) -> Reply:

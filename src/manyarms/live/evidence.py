@@ -36,7 +36,7 @@ def vectors(
         for number, (eligible, probabilities) in trials.read_splits(connection, numbers.tolist()).items():
             row = np.searchsorted(numbers, number)
             distinct[row, eligible], is_eligible[row, eligible] = probabilities, True
-        if packed := b"".join(own[part]):
+        if packed := b"".join(filter(None, own[part])):
             is_own = np.array([bool(chances) for chances in own[part]])
             distinct = distinct[rows]
             distinct[is_eligible[rows] & is_own[:, None]] = np.frombuffer(packed)

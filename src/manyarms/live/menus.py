@@ -8,7 +8,7 @@ import msgspec
 
 from manyarms.core.errors import InputError, brief
 from manyarms.core.names import arm_name
-from manyarms.live.allocation import edges_of
+from manyarms.live.allocation import Split, edges_of
 from manyarms.live.journal import Journal
 from manyarms.live.plan import Plan
 from manyarms.live.requests import Candidate
@@ -30,6 +30,7 @@ class ArmMenu:
         self._journal, self._plan, self._eligible = journal, plan, eligible
         self._allocation = journal.catalogue.allocation(plan)
         self._model = self._allocation.personal_model()
+        self._split: Split | None = None  # Stored at the first draw.
         if self._model and eligible[-1] >= self._model.layout.arms:
             self._model = None  # It has yet to hear of a new arm.
 
@@ -45,20 +46,16 @@ class ArmMenu:
         return trial.arm in self._eligible and not trial.candidate
 
     def draw(self, context: object, chance: float) -> Pick:
-        split = self._allocation.split(self._eligible)
-        probabilities, edges, own = split.probabilities, split.edges, NO_CHANCES
-        if self._model and context:
-            weights = self._allocation.weigh_for(self._model, split.arms, context)
-            probabilities, own = weights.tolist(), bytearray(weights.data)
-            edges = edges_of(probabilities)
-        place = bisect(edges, chance)
-        return (
-            self._eligible[place],
-            "",
-            probabilities[place],
-            self._journal.store(split, self._plan.run),
-            own,
-        )
+        if (split := self._split) is None:
+            split = self._split = self._allocation.split(self._eligible)
+            self._journal.store(split, self._plan.run)
+        if not (context and self._model):
+            place = bisect(split.edges, chance)
+            return self._eligible[place], "", split.probabilities[place], split.id, NO_CHANCES
+        weights = self._allocation.weigh_for(self._model, split.arms, context)
+        probabilities = weights.tolist()
+        place = bisect(edges_of(probabilities), chance)
+        return self._eligible[place], "", probabilities[place], split.id, bytearray(weights.data)
 
     def without(self, name: object) -> "ArmMenu":
         shown = self._plan.number(name)

@@ -93,6 +93,11 @@ class Plan:
         return {str(arm.name): number for number, arm in enumerate(self.roster)}
 
     @cached_property
+    def shown(self) -> list[tuple[Any, Any]]:
+        """Each arm's name and value, which are quicker to read from here."""
+        return [(arm.name, arm.value) for arm in self.roster]
+
+    @cached_property
     def in_play(self) -> list[int]:
         """The arms that may be shown, in the definition's order."""
         listed = (self.numbers[str(name)] for name in self.definition.names)

@@ -125,7 +125,7 @@ def _places(contexts: list[Any]) -> _Places:
                 for tag in dict.fromkeys(tag for tag in value if type(tag) is str):
                     found[prefix + key, tag].append(place)
 
-    for place, context in enumerate(contexts):
+    for place, context in enumerate(contexts if any(contexts) else ()):
         if type(context) is dict:
             note("", context, place)
     return found

@@ -82,6 +82,7 @@ def run(
 
     def learn(stopped: Callable[[], bool]) -> None:
         listener.close()
+        gc.set_threshold(50_000, 10, 10)
         learn_until(stopped, options.store, options.clock, options.retain)
 
     def keep_up(stopped: Callable[[], bool]) -> None:
