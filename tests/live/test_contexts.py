@@ -227,3 +227,9 @@ def test_a_warm_start_serves_what_the_bandit_learned(service, tmp_path):
     file.write_bytes(b"not a bandit")
     with pytest.raises(ma.InputError, match="is not a saved manyarms bandit"):
         service.change("warm_start", "x", file)
+
+
+def test_a_refitted_predictor_personalises_too(service):
+    service.define(algorithm={"id": "predictor", "refit-every": 100}, update_every="1h", floor=0.2)
+    visit(service, 6)
+    assert (favourite(service, PHONE), favourite(service, LAPTOP)) == ("a", "b")

@@ -3,6 +3,8 @@ import pytest
 
 import manyarms as ma
 from manyarms.live.changes import history
+from manyarms.live.exposing import expose
+from manyarms.live.requests import Exposure
 from tests.service import DAY, HOUR, by_arm
 
 GUARDED = {"order": None, "stayed": {"guardrail": True}, "complaint": {"guardrail": "no-rise"}}
@@ -58,16 +60,10 @@ def test_nothing_is_concluded_while_trials_go_missing(service):
     service.define(
         arms="ab", algorithm="uniform", reward_window="1h", auto_conclude=True, conclude_after="1h"
     )
-    for place, each in enumerate(service.decide_many(range(2000), await_exposure=True)):
-        if each["arm"] == "b" or place % 2:
-            service.expose(decision=each["decision"])
-    service.reward_many(
-        [
-            {"unit": n}
-            for (n, each) in enumerate(service.decide_many(range(2000), await_exposure=True))
-            if each["arm"] == "b"
-        ]
-    )
+    made = service.decide_many(range(2000), await_exposure=True)
+    shown = [each for place, each in enumerate(made) if each["arm"] == "b" or place % 2]
+    service.recorder.record(expose, [Exposure(each["decision"]) for each in shown])
+    service.reward_many([{"decision": each["decision"]} for each in shown if each["arm"] == "b"])
     found = service.learn(DAY)
     assert (found["winner"], found["state"], codes(found)[0]) == ("b", "running", "sample-ratio")
     assert found["auto_conclusion"]["waiting_for"] == "health"
