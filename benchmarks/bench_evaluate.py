@@ -147,8 +147,10 @@ def _least_seconds(call):
 
 
 def main(parts=()):
+    if not parts:
+        coverage(logs=60)
     for part in (coverage, speed, scale):
-        if not parts or part.__name__ in parts:
+        if part.__name__ in (parts or ("speed", "scale")):
             part()
 
 
