@@ -19,6 +19,8 @@ from manyarms.dashboard.visit import link
 from manyarms.inference.ledger import Ledger
 from manyarms.live import totals
 from manyarms.live.changes import Editor
+from manyarms.live.crossings import MOST_PARTNERS, Crossing
+from manyarms.live.insights import Insights
 from manyarms.live.learner import Learner
 from manyarms.live.plan import validated
 from manyarms.live.totals import Totals
@@ -28,7 +30,7 @@ from manyarms.store.opening import open_store
 EXPERIMENTS, DECISIONS = 200, 10_000_000
 METRICS = {"click": {"weight": 1}, "order": {}, "return": {}}
 REFRESH_SECONDS, REST_PER_WORK = 5, 50  # As in the page's script.
-LOOKS, SECONDS, ROUNDS = 9, 5, 3
+LOOKS, SECONDS, ROUNDS = 9, 5, 6
 
 
 def made_up(arms, hours, decisions, now):
@@ -47,7 +49,18 @@ def made_up(arms, hours, decisions, now):
         whole.widen(arms).table += hour.table
         by_hour[int(periods[part[0]])] = hour.to_bytes()
     whole.span = [now - hours * totals.PERIOD_SECONDS, now]
-    return whole.to_bytes(), ledger.to_bytes(), by_hour
+    return whole.to_bytes(), ledger.to_bytes(), overlapping(arms), by_hour
+
+
+def overlapping(arms):
+    """With as many other experiments as are ever tracked, each of four arms."""
+    random, cells = np.random.default_rng(1), np.arange(4 * arms).reshape(4, arms)
+    chosen, ledger = random.integers(cells.size, size=10_000), Ledger(cells.size)
+    ledger.close(chosen, random.random(len(chosen)) < 0.04, np.eye(4).repeat(arms, 1) / arms, chosen // arms)
+    stored = (list(range(4)), cells.tolist(), ledger.to_bytes())
+    return Insights(
+        crossings={run: Crossing(f"e{run:03}", *stored) for run in range(MOST_PARTNERS)}
+    ).to_bytes()
 
 
 def fill(path):
@@ -63,12 +76,12 @@ def fill(path):
             with connection.writing():
                 plan = Editor(connection, now, "api").define(validated(definition))
             learner.catch_up(plan)
-            whole, ledger, by_hour = usual if number else large
+            whole, ledger, insights, by_hour = usual if number else large
             learned = learning.read_learned(connection, plan.run)
             model, held = (parcels.pack(connection, plan.run, part) for part in (learned.model, learned.held))
             with connection.writing():
                 learned = learned._replace(model=model, held=held, totals=whole, ledger=ledger)
-                learning.write_learned(connection, learned, by_hour)
+                learning.write_learned(connection, learned._replace(insights=insights), by_hour)
 
 
 def look(server, address):
@@ -77,12 +90,14 @@ def look(server, address):
 
 
 @contextlib.contextmanager
-def kept_open(server, address):
+def kept_open(server, address, times):
     closed = threading.Event()
 
     def refresh():
-        while not closed.wait(max(REFRESH_SECONDS, REST_PER_WORK * look(server, address) / 1000)):
-            pass
+        closed.wait(REFRESH_SECONDS / 2)
+        while not closed.is_set():
+            times.append(look(server, address))
+            closed.wait(max(REFRESH_SECONDS, REST_PER_WORK * times[-1] / 1000))
 
     thread = threading.Thread(target=refresh)
     thread.start()
@@ -115,6 +130,8 @@ def measure_pages(server):
     }
     row = table("Page", "Server time, median", "Slowest", "CPU time", "Of a worker, refreshed every 5 s")
     for name, addresses in pages.items():
+        while "refreshed" in name and "Loading" in server.http.get(addresses[0]).text:
+            pass
         before = cpu_seconds(worker)
         times = [look(server, address) for address in addresses]
         cpu = (cpu_seconds(worker) - before) / LOOKS
@@ -126,9 +143,11 @@ def measure_pages(server):
 def measure_cost(server):
     worker, ask = server.children()["worker 1"], {"experiment": "loaded", "unit": "UNIT"}
     rates = {"None": [], "The largest experiment": []}
-    for _ in range(ROUNDS):
-        for name, found in rates.items():
-            page = kept_open(server, link("experiment", id="e000"))
+    times = []
+    for number in range(ROUNDS):
+        # Each goes first in turn, since deciding slows as the store grows.
+        for name, found in sorted(rates.items(), reverse=number % 2):
+            page = kept_open(server, link("experiment", id="e000"), times)
             with contextlib.nullcontext() if name == "None" else page:
                 found.append(load(server.url, worker, "/v1/decide", ask, SECONDS).per_cpu_second)
     row = table("Page kept open", "Decisions per worker CPU-second", "Range of rounds", "Cost")
@@ -136,3 +155,4 @@ def measure_cost(server):
         cost = 100 * (1 - statistics.median(found) / statistics.median(rates["None"]))
         spread = f"{min(found):,.0f} to {max(found):,.0f}"
         row(name, f"{statistics.median(found):,.0f}", spread, against(cost, 5, at_least=False, unit="%"))
+    print(f"\nIn a worker that decisions keep fully busy, that page took {statistics.median(times):.0f} ms.")

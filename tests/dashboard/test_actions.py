@@ -25,7 +25,8 @@ def test_the_form_creates_what_was_typed(reader, service):
         True,
     )
     assert (serving.reward_window, serving.metrics["reward"].range) == (172_800, (0, 500))
-    reader.create(value=['{"size": 2}', "true"], json="on")
+    reader.create(value=['{"size": 2}', "true"], json="on", goal="a/b")
+    assert read_plan(service.connection, "x").algorithm.id == "uniform"
     assert [arm.value for arm in read_plan(service.connection, "x").roster] == [{"size": 2}, True]
 
 

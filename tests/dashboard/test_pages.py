@@ -146,3 +146,10 @@ def test_segments_overlaps_and_the_holdout_are_shown(reader, service):
     assert re.search(r"laptop device \d+ b 100.0% .* a 0%", page)
     assert f"other No interaction found {status['trials']} shared trials" in page
     assert f"Lift over the holdout {status['holdout_lift']['lift']:+.1%}" in page
+
+
+def test_rows_that_there_is_no_time_for_come_with_later_refreshes(reader, service, monkeypatch):
+    monkeypatch.setattr("manyarms.dashboard.listing._WORK_SECONDS", -1.0)
+    for name in "xyz":
+        service.define(name)
+    assert [reader.text().count("Loading") for _ in range(4)] == [2, 1, 0, 0]

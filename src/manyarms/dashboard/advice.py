@@ -8,6 +8,8 @@ from manyarms.live.plan import Plan
 
 Entry = Mapping[str, Any]
 
+_LONG_WAIT_DAYS = 90
+
 
 class Headline(NamedTuple):
     label: str
@@ -59,8 +61,17 @@ def headline(plan: Plan, status: Entry) -> Headline:
     if status["verdict"] == "no-difference":
         advice = "You can stop now, and keep whichever of these you prefer."
         return Headline("No real difference", "info", summary, advice, status["leader"])
-    advice = "Keep it running. " if status["state"] == "running" else "It needs more trials. "
-    return Headline("No verdict yet", "info", summary, advice + "Looking as often as you like does no harm.")
+    return Headline("No verdict yet", "info", summary, _while_waiting(plan, status))
+
+
+def _while_waiting(plan: Plan, status: Entry) -> str:
+    if len(plan.active) < 2:
+        return "Add or resume an arm, or conclude on the one that is left."
+    if status["state"] != "running":
+        return "No trials are beginning, so a verdict may have to wait until it runs again."
+    if (status["more_days"] or 0) > _LONG_WAIT_DAYS:
+        return "That is a long wait. Leave it running, or try arms that differ more."
+    return "Keep it running. Looking as often as you like does no harm."
 
 
 def _won(status: Entry) -> Headline:

@@ -90,7 +90,10 @@ def _definition(form: QueryParams) -> dict[str, Any]:
         if (largest := fields.figure(form, "largest", "the largest reward")) <= 0:
             raise InputError("the largest reward should be above 0")
         serving["metrics"] = {"reward": {"range": [0, largest]}}
-    return {"id": name, "arms": _arms(form), "config": {"serving": serving | fields.shares(form)}}
+    even = {}
+    if serving["goal"] == "a/b":
+        even, serving["goal"] = {"algorithm": "uniform"}, "conclude"
+    return {"id": name, "arms": _arms(form), **even, "config": {"serving": serving | fields.shares(form)}}
 
 
 def _brief(form: QueryParams) -> Brief:

@@ -61,13 +61,17 @@ def shares(timeline: Timeline, names: Sequence[str], colours: Sequence[str]) -> 
     return _drawing(series, ["100%", "75%", "50%", "25%", "0%"], timeline.starts, reading)
 
 
-def curve(starts: Floats, values: Floats, name: str) -> Drawing:
+def curve(starts: Floats, values: Floats, name: str, tone: str = "") -> Drawing:
     low, high = min(values.min(), 0.0), max(values.max(), 0.0)
+    low = 0.0 if -low < high / 200 else low  # A dip of under a pixel is not worth a row of the axis.
+    values = np.maximum(values, low)
     step = _round_step((high - low) / 4 or 1.0)
     bottom, top = math.floor(low / step), max(math.ceil(high / step), math.floor(low / step) + 1)
     line = _points(100 * (top - values / step) / (top - bottom))
     zero = 100 * top / (top - bottom)
-    series = Series(name, "gain", " ".join([*line, f"100,{zero:.2f}", f"0,{zero:.2f}"]), " ".join(line))
+    series = Series(
+        name, f"gain {tone}", " ".join([*line, f"100,{zero:.2f}", f"0,{zero:.2f}"]), " ".join(line)
+    )
     labels = [number(tick * step) for tick in range(top, bottom - 1, -1)]
     return _drawing([series], labels, starts, lambda point: f"{name}: {number(values[point], 3)}")
 

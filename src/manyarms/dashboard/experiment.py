@@ -39,6 +39,7 @@ def page(visit: Visit) -> Response:
     names = [str(arm.name) for arm in plan.roster]
     colours = drawing.colours_of([arm["trials"] + arm["pending"] for arm in found["arms"]])
     gain = gain_over_even_split(found, history)
+    starts = history.starts.astype(float) * totals.PERIOD_SECONDS
     arms = standings(found, ledger, 0, baseline, level)
     return visit.page(
         "dashboard-experiment.html",
@@ -52,8 +53,7 @@ def page(visit: Visit) -> Response:
         colours=colours,
         values=[wording.value_text(arm.value) for arm in plan.roster],
         allocation=drawing.shares(read_timeline(connection, plan, history), names, colours),
-        gained=gain
-        and drawing.curve(history.starts.astype(float) * totals.PERIOD_SECONDS, gain.so_far, "Gained"),
+        gained=gain and drawing.curve(starts, gain.so_far, "Gained", _gain_cell(gain).tone),
         standings=arms,
         comparisons=comparisons_table(found).shortened(_MOST_PAIRS) if found["trials"] else None,
         metrics=list(_metrics(plan, found, ledger, baseline)),
@@ -103,8 +103,8 @@ def _tiles(plan: Plan, found: Mapping[str, Any], gain: Gain | None) -> dict[str,
 def _gain_cell(gain: Gain) -> Cell:
     estimate = (gain.total, gain.total - gain.margin, gain.total + gain.margin)
     precision = Precision.of([estimate])
-    share = f", or about {percent(gain.total / gain.even_split, signed=True)}" if gain.even_split > 0 else ""
-    details = [precision.span(estimate, signed=True) + share]
+    share = f"{percent(gain.total / gain.even_split, signed=True)} · " if gain.even_split > 0 else ""
+    details = [f"{share}interval {precision.span(estimate, signed=True)}"]
     tone: Any = "good" if estimate[1] > 0 else "bad" if estimate[2] < 0 else ""
     return Cell(precision.write(gain.total, signed=True), details, tone)
 

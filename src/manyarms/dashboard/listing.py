@@ -3,8 +3,9 @@
 import contextlib
 import math
 import threading
+import time
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from starlette.responses import Response
@@ -21,7 +22,14 @@ from manyarms.store.contract import Connection, Store
 
 PAGE_SIZE = 15
 _HOURS = 24
+_WORK_SECONDS = 0.12
 _STATES = ("running", "scheduled", "paused", "ended", "concluded")
+
+
+class _Kept(NamedTuple):
+    version: tuple[object, ...]
+    made: float
+    figures: dict[str, Any] | None
 
 
 class Listing:
@@ -29,7 +37,7 @@ class Listing:
 
     def __init__(self, store: Store) -> None:
         self._lock = threading.Lock()
-        self._rows: dict[str, tuple[object, dict[str, Any]]] = {}
+        self._kept: dict[str, _Kept] = {}
         with contextlib.closing(store.connect()) as connection:
             self._catalogue = Catalogue(connection)
             self.plans(connection)
@@ -51,7 +59,7 @@ class Listing:
         number = min(max(int(asked), 1), pages) if asked.isdecimal() else 1
         return visit.page(
             "dashboard-list.html",
-            rows=[self._row(visit, plan) for plan in found[(number - 1) * PAGE_SIZE : number * PAGE_SIZE]],
+            rows=self._rows_of(visit, found[(number - 1) * PAGE_SIZE : number * PAGE_SIZE]),
             is_empty=not plans,
             counts={state: counts[state] for state in _STATES if counts[state] or state == wanted},
             search=search,
@@ -61,27 +69,35 @@ class Listing:
             trouble=learner_trouble(visit.store, visit.connection),
         )
 
-    def _row(self, visit: Visit, plan: Plan) -> dict[str, Any]:
-        hour, state = int(visit.now // totals.PERIOD_SECONDS), wording.state(plan, visit.now)
-        version = (plan.revision, learning.position(visit.connection, plan.run), hour, state)
-        known, row = self._rows.get(plan.id, (None, {}))
-        if known != version:
-            found = status.status(visit.connection, plan.id, visit.now, with_metrics=False)
-            periods, counts = hours_since(visit.connection, plan, hour - _HOURS)
-            hourly = np.bincount(periods - hour + _HOURS, counts.sum(axis=(1, 2)), _HOURS + 1)
-            row = {
-                "id": plan.id,
-                "state": state,
-                "arms": len(plan.active),
-                "goal": plan.serving.goal,
-                "visitors": advice.visitors(found),
-                "recent": int(hourly.sum()),
-                "sparkline": drawing.sparkline(
-                    hourly[:_HOURS].astype(float)
-                ),  # The present hour is not over.
-                "leader": found["leader"] if found["chosen"] is None else found["chosen"],
-                "headline": advice.headline(plan, found),
-                "health": advice.health(found),
-            }
-            self._rows[plan.id] = version, row
-        return row
+    def _rows_of(self, visit: Visit, plans: list[Plan]) -> list[dict[str, Any]]:
+        """The stalest come first. Any that there is no time for wait for the next refresh."""
+        deadline, hour = time.monotonic() + _WORK_SECONDS, int(visit.now // totals.PERIOD_SECONDS)
+        for plan in sorted(plans, key=lambda plan: self._kept_for(plan).made):
+            version = (plan.revision, learning.position(visit.connection, plan.run), hour)
+            if self._kept_for(plan).version != version:
+                self._kept[plan.id] = _Kept(version, time.monotonic(), _figures(visit, plan, hour))
+                if time.monotonic() > deadline:
+                    break
+        return [
+            {"plan": plan, "state": wording.state(plan, visit.now), "figures": self._kept_for(plan).figures}
+            for plan in plans
+        ]
+
+    def _kept_for(self, plan: Plan) -> _Kept:
+        """Figures from before a change, such as a reset, would mislead."""
+        kept = self._kept.get(plan.id)
+        return kept if kept and kept.version[0] == plan.revision else _Kept((), -math.inf, None)
+
+
+def _figures(visit: Visit, plan: Plan, hour: int) -> dict[str, Any]:
+    found = status.status(visit.connection, plan.id, visit.now, with_metrics=False)
+    periods, counts = hours_since(visit.connection, plan, hour - _HOURS)
+    hourly = np.bincount(periods - hour + _HOURS, counts.sum(axis=(1, 2)), _HOURS + 1).astype(float)
+    return {
+        "visitors": advice.visitors(found),
+        "recent": int(hourly.sum()),
+        "sparkline": drawing.sparkline(hourly[:_HOURS]),  # The present hour is not over.
+        "leader": found["leader"] if found["chosen"] is None else found["chosen"],
+        "headline": advice.headline(plan, found),
+        "health": advice.health(found),
+    }

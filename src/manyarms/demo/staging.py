@@ -28,7 +28,12 @@ def staged(scenario: Scenario) -> Experiment:
     """It runs now, takes the sample page's key, and learns no more often than the fast clock allows."""
     experiment = scenario.experiment
     given, serving = experiment.given(), experiment.config.serving or Serving()
-    settings: dict[str, Any] = serving.given() | {"browser": True, "start": None, "end": None}
+    settings: dict[str, Any] = serving.given() | {
+        "browser": True,
+        "shadow": False,
+        "start": None,
+        "end": None,
+    }
     settings["update-every"] = max(serving.update_every, _UPDATE_SECONDS)
     if steps := experiment.config.simulation.reward_window:
         settings["reward-window"] = steps * DAY / visitors_per_day(experiment)

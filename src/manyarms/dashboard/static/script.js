@@ -38,10 +38,12 @@ async function refresh() {
 
 async function keepCurrent(seconds) {
   for (let work = 0; ; ) {
-    await new Promise((resume) => setTimeout(resume, Math.max(1000 * seconds, seconds > 1 ? REST_PER_WORK * work : 0)));
+    const isAwaited = seconds <= 1 || (document.querySelector("#list .loading") && byId("offline").hidden);
+    const rest = isAwaited ? 1000 : Math.max(1000 * seconds, REST_PER_WORK * work);
+    await new Promise((resume) => setTimeout(resume, rest));
     if (document.hidden) continue;
     try {
-      work = Math.min((await refresh()) ?? 0, 1000);
+      work = (await refresh()) ?? 0;
       byId("offline").hidden = true;
     } catch {
       byId("offline").hidden = false;
