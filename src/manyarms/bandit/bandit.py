@@ -19,11 +19,11 @@ from manyarms.bandit.stream import Stream
 from manyarms.core.arrays import Floats
 from manyarms.core.errors import InputError, brief
 from manyarms.core.files import PathLike, replacing
-from manyarms.core.layout import Layout, check_features
+from manyarms.core.layout import Layout
 from manyarms.core.names import Arm, arm_name
 from manyarms.core.policy import Algorithm
 from manyarms.explain.explanation import Explanation
-from manyarms.history import HistorySpec, mismatch, read_history
+from manyarms.history import HistorySpec, read_history
 
 _PLAIN_NUMBERS = frozenset({float, int, bool, np.float64, np.int64, np.bool_})
 
@@ -69,7 +69,7 @@ class Bandit:
     ) -> None:
         self._prepare(checks.check_algorithm(algorithm) or Auto(), seed, floor)
         self._roster = roster = self._playable(Roster(arms))
-        described = _described(roster, features, priors, payouts)
+        described = checks.described(roster, features, priors, payouts)
         self._engine.start(Layout(len(roster.names), names=roster.names, **described), roster.active)
 
     @property
@@ -252,7 +252,7 @@ class Bandit:
             back = arm_name(arm) in retired
             roster = Roster(names, retired - {arm}) if back else Roster([*names, arm], retired)
             given = (None if value is None else {arm: value} for value in (features, prior, payout))
-            self._change(roster, **_described(roster, *given))
+            self._change(roster, **checks.described(roster, *given))
 
     def retire_arm(self, arm: Arm) -> None:
         """Stop choosing an arm."""
@@ -279,14 +279,7 @@ class Bandit:
         spec = HistorySpec(file=history, **options)
         priors = read_history(spec).priors(spec.weight)
         with self._lock:
-            known = {
-                number: priors[str(name)]
-                for name, number in self._roster.numbers.items()
-                if str(name) in priors
-            }
-            if fault := mismatch([str(name) for name in self._roster.names], priors):
-                raise InputError(fault)
-            self._change(self._roster, priors=known)
+            self._change(self._roster, priors=checks.priors_of(self._roster, priors))
 
     def save(self, path: PathLike) -> None:
         """Write the bandit to a file, whole or not at all."""
@@ -355,13 +348,3 @@ class Bandit:
         choices = self._among(among)
         chooser = self._engine.chooser_among(choices.chooser.eligible.copy())
         return choices._replace(chooser=chooser), np.empty(min(count, len(chooser.eligible)), dtype=np.int64)
-
-
-def _described(
-    roster: Roster, features: object = None, priors: object = None, payouts: object = None
-) -> dict[str, Any]:
-    return {
-        "features": roster.by_number(features, check_features),
-        "priors": roster.by_number(priors, checks.check_prior),
-        "payouts": roster.by_number(payouts, checks.check_payout),
-    }

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from manyarms.bandit.roster import as_list
+from manyarms.bandit.roster import Roster, as_list
 from manyarms.core.arrays import Floats
 from manyarms.core.errors import InputError, brief
-from manyarms.core.layout import Prior
+from manyarms.core.layout import Prior, check_features
 from manyarms.core.policy import Algorithm
+from manyarms.history import mismatch
 
 MOST_ROWS = 100_000_000
 
@@ -105,3 +106,19 @@ def one_each(values: Any, count: int) -> list[Any]:
     if len(listed) != count:
         raise InputError(f"there are {count} arms but {len(listed)} sets of features")
     return listed
+
+
+def described(roster: Roster, features: object, priors: object, payouts: object) -> dict[str, Any]:
+    """What a program says of arms by name, as a layout's fields."""
+    return {
+        "features": roster.by_number(features, check_features),
+        "priors": roster.by_number(priors, check_prior),
+        "payouts": roster.by_number(payouts, check_payout),
+    }
+
+
+def priors_of(roster: Roster, in_table: Mapping[str, Prior]) -> dict[int, Prior]:
+    names = [str(name) for name in roster.names]
+    if fault := mismatch(names, in_table):
+        raise InputError(fault)
+    return {number: in_table[name] for number, name in enumerate(names) if name in in_table}

@@ -195,7 +195,7 @@ def _fit_shared_variance(prior: RidgePrior, size: int) -> None:
 @outlined
 def _fit_variances(prior: RidgePrior, sums: Sums, size: int, weights: Floats, covariances: Floats) -> None:
     own, fitted = prior.own, 0.0
-    intercepts, intercept_freedom, slope_freedom = 0.0, 0.0, 0.0
+    intercepts, intercept_freedom, slopes, slope_freedom = 0.0, 0.0, 0.0, 0.0
     prior.ladder.start(1e-4 * prior.typical[0] ** 2)
     for column in range(size):
         told, squares, freedom = _shared_precision(prior, 0, column), 0.0, 0.0
@@ -217,7 +217,7 @@ def _fit_variances(prior: RidgePrior, sums: Sums, size: int, weights: Floats, co
         if column == 0:
             intercepts, intercept_freedom = squares, freedom
         else:
-            slope_freedom += freedom
+            slopes, slope_freedom = slopes + squares, slope_freedom + freedom
     residual = max(sums.squares[0] - fitted, 0.0) + prior.least_residual[0]
     prior.noise[0] = residual / max(sums.trials[0] - intercept_freedom - slope_freedom, 1.0)
     if not prior.fixed:
@@ -225,7 +225,10 @@ def _fit_variances(prior: RidgePrior, sums: Sums, size: int, weights: Floats, co
         prior.intercept_variance[0] = min(
             (intercepts / prior.noise[0] + _GUESS_ARMS * guess) / (intercept_freedom + _GUESS_ARMS), _FLAT
         )
-        prior.slope_variance[0] = min(prior.ladder.estimate(prior.events[0]), _FLAT)
+        # The ladder judges each weight alone, so columns that can stand in for each other, such as the two
+        # levels of a flag, each look needless to it. The weights' own spread (MacKay 1992) is a floor.
+        floor = 0.7 * slopes / (prior.noise[0] * (slope_freedom + 1.0))
+        prior.slope_variance[0] = min(max(prior.ladder.estimate(prior.events[0]), floor), _FLAT)
 
 
 @outlined
