@@ -4,15 +4,8 @@ import numpy as np
 import pandas as pd
 
 import manyarms as ma
+from benchmarks.data import LABELS
 
-LABELS = {
-    "mushroom": "type",
-    "shuttle": "Class",
-    "letter": "lettr",
-    "satimage": "classes",
-    "covertype_sample": "Cover_Type",
-    "electricity": "class",
-}
 LEVELS = (2, 3, 4, 5, 8, 10)
 # The sd of a level's effect on one arm, and of an arm's own effect, on the log rate.
 LOW_CLICK = {"strong": (0.25, 0.05), "weak": (0.08, 0.15), "useless": (0.0, 0.2)}

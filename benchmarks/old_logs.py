@@ -5,16 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 import manyarms as ma
+from benchmarks.data import LABELS as TABLES
 from manyarms.tables import open_table
 
-TABLES = {
-    "mushroom": "type",
-    "shuttle": "Class",
-    "letter": "lettr",
-    "satimage": "classes",
-    "covertype_sample": "Cover_Type",
-    "electricity": "class",
-}
 LOGGERS = ("uniform", "epsilon-greedy", "thompson")
 
 
