@@ -51,7 +51,7 @@ def test_the_delay_curve_beats_counting_failures_and_waiting():
 def test_related_arms_help_and_meaningless_features_do_no_harm(draw, worlds, most):
     """The benchmark misses its targets of a third and a half. These bounds hold what it does reach."""
     plain, related, junk = (
-        over_worlds(lambda seed, told=told: told(draw(seed)), worlds, runs=1, trials=200_000).mean()
+        over_worlds(lambda seed, told=told: told(draw(seed)), worlds, runs=1).mean()
         for told in (sites.unrelated, list, sites.meaningless)
     )
     assert related < most * plain

@@ -95,7 +95,7 @@ def test_a_plain_policy_keeps_its_counters_and_gets_its_new_number_of_arms():
     bandit = ma.Bandit(["a"], PlainGreedy(epsilon=0))
     bandit.update("a", 1)
     bandit.add_arm("b")
-    assert (bandit._policy.policy.arms, bandit._policy.policy.all_trials) == (2, 1)
+    assert (bandit._engine.policy.policy.arms, bandit._engine.policy.policy.all_trials) == (2, 1)
     assert bandit.choose() == "b"
 
 
@@ -119,7 +119,7 @@ def test_pickling_goes_through_the_saved_form(bandit):
         (lambda file: rewrite(file, {"format": "served model"}), "not a saved manyarms bandit"),
         (lambda file: rewrite(file, {"version": 99}), "upgrade manyarms"),
         (lambda file: rewrite(file, {"algorithm": "gone"}), "unknown algorithm"),
-        (lambda file: rewrite(file, {"arms": ["a"]}), "does not fit"),
+        (lambda file: rewrite(file, {"arms": ["a"], "active": [0]}), "does not fit"),
     ],
 )
 def test_a_wrong_file_is_refused(file, damage, cause):
@@ -179,7 +179,9 @@ def test_threads_lose_no_update_while_arms_change(algorithm):
             list(pool.map(work, range(4)))
     finally:
         sys.setswitchinterval(usual)
-    counts = [array.item() for name, array in state.learned(bandit._policy).items() if "all_trials" in name]
+    counts = [
+        array.item() for name, array in state.learned(bandit._engine.policy).items() if "all_trials" in name
+    ]
     assert (counts[0], len(bandit.arms)) == (1200, 14)
 
 

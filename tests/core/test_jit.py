@@ -22,6 +22,7 @@ from manyarms.core import jit
 from manyarms.algorithms.uniform import EvenSplit
 compiled, out = [], np.zeros(2)
 parts = EvenSplit(2), kernels.Chooser(out, np.arange(2, dtype=np.uint32), out, np.zeros(2, np.uint64), 0.5)
+parts += (0,)  # No context.
 with jit.on_compile(lambda: compiled.append(1)):
     jit.specialise(kernels.weigh, *parts)(*parts)
 print(out[0], bool(compiled))

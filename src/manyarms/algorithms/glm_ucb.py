@@ -1,15 +1,18 @@
 """GLM-UCB with a logistic link."""
 
+import numpy as np
 from pydantic import Field
 
 from manyarms.algorithms.contextual import Contextual, new_exploring
 from manyarms.algorithms.explorers import Optimistic
 from manyarms.algorithms.kl_ucb import KLUCB
+from manyarms.algorithms.optimism import Optimism
 from manyarms.core.layout import Layout
 from manyarms.core.policy import Policy
 from manyarms.core.settings import NotNegative
 from manyarms.models.logistic_rewards import LogisticRewards
 from manyarms.models.logit import new_logit
+from manyarms.models.means import new_means
 
 
 class GLMUCB(Contextual):
@@ -27,7 +30,11 @@ class GLMUCB(Contextual):
     alpha: NotNegative = Field(1.0, description="The bound's width, in standard errors.")
 
     def without_context(self, layout: Layout) -> Policy | None:
-        return None if layout.features else KLUCB(half_life=self.half_life).build(layout)
+        if layout.features:
+            return None
+        # KL-UCB over the range seen, which is how the logistic model reads rewards too.
+        arms = layout.arms
+        return Optimism(new_means(arms, self.half_life), KLUCB().new_bound(arms), np.zeros(arms))
 
     def with_context(self, layout: Layout) -> Policy:
         model = LogisticRewards(new_logit(self.half_life), self.new_ridge(layout, 1.0, bool(layout.features)))

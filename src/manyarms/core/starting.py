@@ -30,7 +30,8 @@ def teach_priors(algorithm: Algorithm, policy: Policy, layout: Layout) -> None:
         return
     total = sum(prior.count for prior in priors.values())
     rows = [
-        (arm, reward, prior.count / total, weight)
+        (arm, reward, prior.count / total, portion * weight)
+        for portion in _portions(total, gradually=hasattr(policy, "revise"))
         for arm, prior in priors.items()
         for reward, weight in prior.as_trials()
     ]
@@ -41,6 +42,12 @@ def teach_priors(algorithm: Algorithm, policy: Policy, layout: Layout) -> None:
     specialise(_teach, *arguments)(*arguments)
     for clock, before in clocks:
         clock[:] = before
+
+
+def _portions(trials: float, gradually: bool) -> list[float]:
+    """A logistic model approximates each trial around what it believes so far, so it needs small steps."""
+    steps = max(int(4.0 * np.log(trials)), 1) if gradually else 1
+    return list(np.diff(1.3 ** np.arange(1.0 - steps, 1.0), prepend=0.0))
 
 
 def _teach(policy: Policy, context: Floats, arms: Integers, table: Floats) -> None:
