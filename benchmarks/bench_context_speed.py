@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import manyarms as ma
 from benchmarks import context_peers as peers
@@ -134,5 +135,7 @@ def many_candidates(count=1000, requests=200):
 
 def main():
     single_decisions()
-    batches()
+    # Idle BLAS threads spin, which would count as everyone's CPU time.
+    with threadpool_limits(1):
+        batches()
     many_candidates()

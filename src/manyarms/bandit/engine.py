@@ -61,6 +61,7 @@ class Engine:
         self.algorithm, self._stream = algorithm, stream
         self._floor = 0.0 if algorithm.fixed_split else floor
         self._context = np.zeros(2 * MOST_VALUES if algorithm.reads else 0)
+        self._loaded: list[float] = []  # What that buffer holds. An encoder may hand back the same list.
 
     def start(self, layout: Layout, active: Arms) -> None:
         self.encoder = new_encoder(self.algorithm, max(layout.arms, 1))
@@ -92,7 +93,9 @@ class Engine:
         pairs = encoder.encode(context, learn)
         if learn and encoder.width > self.layout.columns:
             self._make_room()
-        _packer(len(pairs))(self._context, 0, *pairs)
+        if pairs is not self._loaded:
+            _packer(len(pairs))(self._context, 0, *pairs)
+            self._loaded = pairs
         return len(pairs)
 
     def rows(self, contexts: Any, learn: bool) -> Rows:
