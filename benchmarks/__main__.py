@@ -1,7 +1,8 @@
 """Run every benchmark, or those named: `python -m benchmarks simulation calls`."""
 
 import argparse
-import importlib
+import subprocess
+import sys
 from pathlib import Path
 
 NAMES = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*.py"))
@@ -14,4 +15,7 @@ if __name__ == "__main__":
         parser.error(f"unknown benchmark: {', '.join(sorted(unknown))}")
     for name in names or NAMES:
         print(f"\n## {name}\n", flush=True)
-        importlib.import_module(f"benchmarks.bench_{name}").main()
+        # A process each, so that one's imports and memory are not counted in the next.
+        subprocess.run(
+            [sys.executable, "-c", f"from benchmarks.bench_{name} import main; main()"], check=True
+        )
